@@ -1,0 +1,79 @@
+//! A small blocking client for the lab's own API servers.
+//!
+//! It shares no code with the product, so that it can check the product's work.
+
+use std::fs;
+use std::io::BufReader;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body, RequestBuilder};
+
+use super::home::Home;
+use super::{certificates, kubeconfig};
+
+#[derive(Clone)]
+pub struct Api {
+    agent: Agent,
+    server: String,
+    authorization: String,
+}
+
+impl Api {
+    pub(super) fn connect(home: &Home, context: &str) -> Result<Self> {
+        let access = kubeconfig::access(home, context)?;
+        let ca = Certificate::from_pem(&fs::read(home.join(certificates::CA))?)?;
+        let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&[ca]));
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .proxy(None)
+            .timeout_connect(Some(Duration::from_secs(30)));
+        Ok(Self {
+            agent: config.build().into(),
+            server: access.server,
+            authorization: format!("Bearer {}", access.token),
+        })
+    }
+
+    /// Whether the path can be read.
+    pub fn has(&self, path: &str) -> bool {
+        self.read(path).is_ok()
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        let body = BufReader::new(self.read(path)?.into_reader());
+        Ok(serde_json::from_reader(body)?)
+    }
+
+    /// Each object of the collection as it is now, then each change, until the server hangs up.
+    pub fn watch(&self, path: &str) -> Result<impl Iterator<Item = Value> + use<>> {
+        let body = self.read(&format!("{path}?watch=true&resourceVersion=0"))?;
+        let events = serde_json::Deserializer::from_reader(BufReader::new(body.into_reader()));
+        Ok(events.into_iter().map_while(Result::ok))
+    }
+
+    pub fn merge(&self, path: &str, fields: &Value) -> Result<()> {
+        let request = self.authorize(self.agent.patch(self.url(path)));
+        let response = request
+            .content_type("application/merge-patch+json")
+            .send(fields.to_string());
+        // Reading to the end lets the connection be used again.
+        let body = response.and_then(|response| response.into_body().read_to_vec());
+        body.map(drop).with_context(|| format!("PATCH {path}"))
+    }
+
+    fn read(&self, path: &str) -> Result<Body> {
+        let response = self.authorize(self.agent.get(self.url(path))).call();
+        Ok(response.with_context(|| format!("GET {path}"))?.into_body())
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.server)
+    }
+
+    fn authorize<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
+        request.header("Authorization", &self.authorization)
+    }
+}

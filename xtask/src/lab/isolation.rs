@@ -1,0 +1,104 @@
+//! The Linux namespaces that keep a lab with containers apart from the machine.
+//!
+//! The keeper is process 1 of a PID namespace, so when it ends the kernel ends every shim and
+//! container too. Their mounts and network devices go with the mount and network namespaces.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, setns};
+use nix::unistd::{Pid, geteuid};
+
+use super::home::Home;
+use crate::process;
+
+/// The address of the machine within the lab's network. A kubelet refuses a loopback address.
+pub const ADDRESS: &str = "10.231.0.254";
+
+/// Folders that containerd, its network plugins and the kubelet use whatever they are told.
+const FIXED_FOLDERS: [&str; 4] = [
+    "/run/containerd",
+    "/var/lib/cni",
+    "/var/lib/kubelet",
+    "/var/log/containers",
+];
+
+/// Settings that a kubelet changes for the whole machine unless it reads these values.
+const KERNEL_SETTINGS: [(&str, &str); 6] = [
+    ("kernel/keys/root_maxbytes", "25000000"),
+    ("kernel/keys/root_maxkeys", "1000000"),
+    ("kernel/panic", "10"),
+    ("kernel/panic_on_oops", "1"),
+    ("vm/overcommit_memory", "1"),
+    ("vm/panic_on_oom", "0"),
+];
+
+/// Root alone is not enough: in an unprivileged container it can't create namespaces.
+pub fn is_possible() -> bool {
+    static POSSIBLE: LazyLock<bool> = LazyLock::new(|| {
+        geteuid().is_root() && process::output(&mut wrap(&Command::new("true"))).is_ok()
+    });
+    *POSSIBLE
+}
+
+/// The same program and arguments, in new namespaces.
+pub fn wrap(command: &Command) -> Command {
+    let mut unshare = Command::new("unshare");
+    unshare
+        .args(["--net", "--pid", "--mount-proc", "--fork", "--kill-child"])
+        .arg(command.get_program())
+        .args(command.get_args());
+    unshare
+}
+
+/// Moves the calling thread, and whatever it starts from now on, into the keeper's network.
+pub fn join_network(keeper: Pid) -> Result<()> {
+    let network = File::open(format!("/proc/{keeper}/ns/net"))?;
+    setns(network, CloneFlags::CLONE_NEWNET).context("could not join the lab's network")
+}
+
+/// Prepares the new namespaces from within.
+pub fn furnish(home: &Home) -> Result<()> {
+    // A bridge carries the address, so that further hosts can be plugged into it.
+    for words in [
+        "link set lo up",
+        "link add hub type bridge",
+        &format!("address add {ADDRESS}/24 dev hub"),
+        "link set hub up",
+    ] {
+        process::output(Command::new("ip").args(words.split(' ')))?;
+    }
+
+    let private = home.join("private");
+    fs::create_dir(&private)?;
+    for folder in FIXED_FOLDERS {
+        let own = private.join(folder.replace('/', "-"));
+        fs::create_dir(&own)?;
+        fs::create_dir_all(folder)?;
+        cover(Path::new(folder), &own)?;
+    }
+    for (setting, value) in KERNEL_SETTINGS {
+        let real = Path::new("/proc/sys").join(setting);
+        if real.exists() {
+            let own = private.join(setting.replace('/', "."));
+            fs::write(&own, value)?;
+            cover(&real, &own)?;
+        }
+    }
+    Ok(())
+}
+
+fn cover(path: &Path, with: &Path) -> Result<()> {
+    mount(
+        Some(with),
+        path,
+        None::<&str>,
+        MsFlags::MS_BIND,
+        None::<&str>,
+    )
+    .with_context(|| format!("could not give the lab its own {}", path.display()))
+}

@@ -1,0 +1,195 @@
+//! Real Kubernetes clusters on one Linux machine, with no image registry.
+//!
+//! This side of a lab starts it, enters it and removes it. The programs themselves are children
+//! of a second process, the [`keeper`].
+
+mod api;
+mod arguments;
+mod certificates;
+mod control_plane;
+mod home;
+mod images;
+mod isolation;
+mod keeper;
+mod kubeconfig;
+mod layout;
+mod node;
+mod packages;
+mod programs;
+mod relay;
+mod stand_in;
+mod supervisor;
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, mem};
+
+use anyhow::{Context, Result, bail};
+
+pub use self::arguments::Arguments;
+use self::home::Home;
+pub use self::isolation::is_possible as can_run_node;
+pub use self::layout::Layout;
+use crate::{cargo, process};
+
+const BACKGROUND: &str = "background";
+
+/// Longer than the keeper's own limits, whose errors say more.
+const START_LIMIT: Duration = Duration::from_mins(10);
+
+/// A running lab, which the calling thread and all that it starts have entered.
+pub struct Lab {
+    home: Home,
+    layout: Layout,
+    search_path: OsString,
+    /// Absent for a visitor to the background lab.
+    _ownership: Option<Ownership>,
+}
+
+impl Lab {
+    /// Starts a lab that ends when this value is dropped, or this process dies.
+    pub fn start(layout: &Layout) -> Result<Self> {
+        let name = format!("{:08x}", fastrand::u32(..));
+        let ownership = Ownership::launch(&name, layout, Lifetime::OfOwner)?;
+        Self::enter(ownership.home.clone(), Some(ownership))
+    }
+
+    /// Starts the lab that stays until [`Lab::stop_background`].
+    fn start_background(layout: &Layout) -> Result<()> {
+        let ownership = Ownership::launch(BACKGROUND, layout, Lifetime::UntilStopped)?;
+        mem::forget(ownership);
+        Ok(())
+    }
+
+    fn background_is_up() -> Result<bool> {
+        let home = Home::named(BACKGROUND)?;
+        Ok(home.is_owned() && home.ready_mark().exists())
+    }
+
+    fn visit_background() -> Result<Self> {
+        if !Self::background_is_up()? {
+            bail!("no lab is up in the background; start one with `cargo xtask lab up`");
+        }
+        Self::enter(Home::named(BACKGROUND)?, None)
+    }
+
+    fn stop_background() -> Result<()> {
+        Home::named(BACKGROUND)?.demolish()
+    }
+
+    fn enter(home: Home, ownership: Option<Ownership>) -> Result<Self> {
+        let layout = Layout::read(&home)?;
+        if layout.is_isolated() {
+            isolation::join_network(home.keeper()?)?;
+        }
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let folders = [programs::folder()?].into_iter();
+        Ok(Self {
+            search_path: env::join_paths(folders.chain(env::split_paths(&inherited)))?,
+            home,
+            layout,
+            _ownership: ownership,
+        })
+    }
+
+    /// Points the command at this lab, and away from the user's own clusters and caches.
+    pub fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        cargo::forget_package(command);
+        if self.layout.is_isolated() {
+            // Nothing outside can be reached, and failing at once beats waiting for a timeout.
+            command.env("CARGO_NET_OFFLINE", "true");
+            for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
+                command.env_remove(proxy).env_remove(proxy.to_uppercase());
+            }
+        }
+        command
+            .env("PATH", &self.search_path)
+            .env("REGATTA_LAB", self.home.path())
+            .env("KUBECONFIG", self.home.kubeconfig())
+            .env("KUBECACHEDIR", self.home.join("kubectl-cache"))
+            .env("HELM_CACHE_HOME", self.home.join("helm-cache"))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Lifetime {
+    OfOwner,
+    UntilStopped,
+}
+
+/// The duty to remove a lab.
+struct Ownership {
+    home: Home,
+    keeper: Option<Child>,
+    lock: File,
+}
+
+impl Ownership {
+    fn launch(name: &str, layout: &Layout, lifetime: Lifetime) -> Result<Self> {
+        programs::fetch_missing()?;
+        if layout.is_isolated() {
+            packages::install_missing()?;
+        }
+
+        let start = Instant::now();
+        let (home, lock) = Home::create(name)?;
+        let mut ownership = Self {
+            home,
+            keeper: None,
+            lock,
+        };
+        layout.write(&ownership.home)?;
+        ownership.start_keeper(layout, lifetime)?;
+
+        let seconds = start.elapsed().as_secs_f64();
+        eprintln!("The lab is up after {seconds:.0} s: {layout}.");
+        Ok(ownership)
+    }
+
+    fn start_keeper(&mut self, layout: &Layout, lifetime: Lifetime) -> Result<()> {
+        let mut command = process::xtask();
+        command.args(["lab", "keep"]).arg(self.home.path());
+        if layout.is_isolated() {
+            command = isolation::wrap(&command);
+        }
+        match lifetime {
+            // The kernel closes the pipe however this process ends, and the keeper notices.
+            Lifetime::OfOwner => command.arg("--until-eof").stdin(Stdio::piped()),
+            // Holding the lock makes the keeper the lab's owner once this process has left.
+            Lifetime::UntilStopped => command.stdin(self.lock.try_clone()?),
+        };
+
+        let log = self.home.log("keeper");
+        // A group of its own keeps Ctrl-C away from the lab until the command in it has ended.
+        command
+            .process_group(0)
+            .stdout(self.home.lock_for_processes()?)
+            .stderr(File::create(&log)?);
+        let keeper = self.keeper.insert(process::spawn(&mut command)?);
+        drop(command);
+        self.home.record_keeper(process::pid(keeper))?;
+
+        process::until("the lab", START_LIMIT, || {
+            if keeper.try_wait()?.is_some() {
+                let log = fs::read_to_string(&log)?;
+                bail!("{}", log.trim_start_matches("error: ").trim_end());
+            }
+            Ok(self.home.ready_mark().exists())
+        })
+        .context("the lab did not start")
+    }
+}
+
+impl Drop for Ownership {
+    fn drop(&mut self) {
+        if let Err(error) = self.home.demolish() {
+            eprintln!("warning: {error:#}");
+        }
+        if let Some(keeper) = &mut self.keeper {
+            let _ = keeper.try_wait();
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Fetches Kubernetes, etcd and Helm from conda-forge, once for each user.
+//!
+//! The programs are written in Go and need no other package, so a pinned list does the work of a
+//! package manager.
+
+use std::io::{Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use ureq::Agent;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::home;
+use crate::{digest, process};
+
+const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
+
+struct Package {
+    file: &'static str,
+    sha256: &'static str,
+    programs: &'static [&'static str],
+}
+
+const PACKAGES: [Package; 5] = [
+    Package {
+        file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+        sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+        programs: &["etcd"],
+    },
+    Package {
+        file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+        sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+        programs: &[
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+        ],
+    },
+    Package {
+        file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+        programs: &["kubelet"],
+    },
+    Package {
+        file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+        programs: &["kubectl"],
+    },
+    Package {
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        programs: &["helm"],
+    },
+];
+
+/// The folder is named after the list, so that checkouts with different pins don't mix programs.
+pub fn folder() -> Result<PathBuf> {
+    let pins = PACKAGES.map(|package| format!("{} {:?}", package.sha256, package.programs));
+    let name = &digest::sha256(pins.concat().as_bytes())[..12];
+    Ok(home::cache()?.join(format!("programs-{name}")))
+}
+
+pub fn command(program: &str) -> Result<Command> {
+    Ok(Command::new(folder()?.join(program)))
+}
+
+pub fn fetch_missing() -> Result<()> {
+    ensure!(
+        (env::consts::OS, env::consts::ARCH) == ("linux", "x86_64"),
+        "the lab runs only on x86-64 Linux"
+    );
+    let _turn = home::take_turn("programs")?;
+    let folder = folder()?;
+    fs::create_dir_all(&folder)?;
+    let missing = PACKAGES.iter().filter(|it| !it.is_in(&folder));
+    let missing: Vec<_> = missing.collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+
+    eprintln!(
+        "Fetching the lab's programs from conda-forge into {}.",
+        folder.display()
+    );
+    // Not scoped threads: an interruption must not have to wait for a download.
+    let fetches = missing.into_iter().map(|package| {
+        let folder = folder.clone();
+        thread::spawn(move || {
+            let outcome = package.fetch(&folder);
+            outcome.with_context(|| format!("could not fetch {CHANNEL}/{}", package.file))
+        })
+    });
+    for fetch in fetches.collect::<Vec<_>>() {
+        process::until("a download", Duration::from_hours(1), || {
+            Ok(fetch.is_finished())
+        })?;
+        fetch.join().expect("fetching does not panic")?;
+    }
+    Ok(())
+}
+
+impl Package {
+    fn is_in(&self, folder: &Path) -> bool {
+        self.programs.iter().all(|it| folder.join(it).exists())
+    }
+
+    fn fetch(&self, folder: &Path) -> Result<()> {
+        let bytes = download(&format!("{CHANNEL}/{}", self.file))?;
+        let found = digest::sha256(&bytes);
+        ensure!(
+            found == self.sha256,
+            "its SHA-256 is {found}, not {}",
+            self.sha256
+        );
+
+        if let Some(stem) = self.file.strip_suffix(".conda") {
+            let mut zip = zip::ZipArchive::new(Cursor::new(bytes))?;
+            let files = zip.by_name(&format!("pkg-{stem}.tar.zst"))?;
+            self.unpack(zstd::Decoder::new(files)?, folder)
+        } else {
+            self.unpack(bzip2::read::BzDecoder::new(bytes.as_slice()), folder)
+        }
+    }
+
+    fn unpack(&self, tar: impl Read, folder: &Path) -> Result<()> {
+        for entry in tar::Archive::new(tar).entries()? {
+            let mut entry = entry?;
+            let path = entry.path()?.into_owned();
+            let mut programs = self.programs.iter();
+            if let Some(program) = programs.find(|it| path == Path::new("bin").join(it)) {
+                // Renamed when whole, so that a killed run leaves no half of a program.
+                let partial = folder.join(format!(".{program}.partial"));
+                entry.unpack(&partial)?;
+                fs::rename(partial, folder.join(program))?;
+            }
+            if self.is_in(folder) {
+                return Ok(());
+            }
+        }
+        anyhow::bail!("it does not hold all of {}", self.programs.join(", "))
+    }
+}
+
+fn download(url: &str) -> Result<Vec<u8>> {
+    // The system's roots, or those that SSL_CERT_FILE names.
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_connect(Some(Duration::from_secs(30)))
+        .timeout_global(Some(Duration::from_mins(20)));
+    let agent: Agent = config.build().into();
+
+    let attempt = || -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let body = agent.get(url).call()?.into_body();
+        body.into_reader().read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    attempt().or_else(|_| {
+        thread::sleep(Duration::from_secs(2));
+        attempt()
+    })
+}

@@ -1,0 +1,56 @@
+//! Runs the workspace's tests in a fresh lab.
+
+use std::env;
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, ensure};
+
+use crate::lab::{self, Lab, Layout};
+use crate::{cargo, process};
+
+/// The module of tests that run real pods.
+const NODE_TESTS: &str = "node::";
+
+/// Set in CI, where a skipped test must not pass for a green one.
+const REQUIRE_NODE: &str = "REGATTA_REQUIRE_NODE";
+
+pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
+    let real_node = lab::can_run_node();
+    ensure!(
+        real_node || env::var_os(REQUIRE_NODE).is_none(),
+        "{REQUIRE_NODE} is set, but a real node needs root with the right to create namespaces"
+    );
+
+    let mut halves = arguments.splitn(2, |argument| argument == "--");
+    let for_cargo = halves.next().unwrap_or_default();
+    let for_tests = halves.next().unwrap_or_default();
+
+    // The lab has no route to a registry, so everything is fetched and built before it starts.
+    let built = process::status(cargo_test(for_cargo).arg("--no-run"))?;
+    if !built.success() {
+        return Ok(process::exit_code(built));
+    }
+
+    let lab = Lab::start(&Layout::standard())?;
+    let mut tests = cargo_test(for_cargo);
+    tests.arg("--").args(for_tests);
+    if !real_node {
+        tests.args(["--skip", NODE_TESTS]);
+    }
+    let status = process::status(lab.configure(&mut tests))?;
+
+    if !real_node {
+        eprintln!(
+            "The tests in `{NODE_TESTS}` were skipped: they run real pods, which needs root."
+        );
+    }
+    Ok(process::exit_code(status))
+}
+
+fn cargo_test(arguments: &[OsString]) -> Command {
+    let mut command = cargo::command();
+    command.args(["test", "--workspace", "--locked"]);
+    command.args(arguments);
+    command
+}
