@@ -1,8 +1,13 @@
 //! Runs Cargo on this workspace.
 
 use std::env;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::process;
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -14,6 +19,30 @@ pub fn command() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     forget_package(command.current_dir(workspace()));
     command
+}
+
+/// Builds the product with the named profile, and returns the path of its executable.
+pub fn build_regatta(profile: &str) -> Result<PathBuf> {
+    let mut build = command();
+    build
+        .args([
+            "build",
+            "--locked",
+            "--package",
+            "regatta",
+            "--profile",
+            profile,
+        ])
+        .arg("--message-format=json-render-diagnostics")
+        .stdout(Stdio::piped());
+    let output = process::finish(process::spawn(&mut build)?)?;
+    ensure!(output.status.success(), "could not build regatta");
+
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .map_while(Result::ok)
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("Cargo built no executable")
 }
 
 /// Removes what `cargo run` told this program about its own package. Some build scripts watch

@@ -1,21 +1,29 @@
 //! The project's own tasks: the lab, the tests, the demo and the benchmark.
 
+mod bench;
 mod cargo;
+mod demo;
 mod digest;
 mod lab;
 mod process;
 mod suite;
+mod workload;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 
+use crate::workload::Workload;
+
 /// Regatta's lab, tests, demo and benchmark.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Deploy an example, change it, and ship a bad release that is rolled back.
+    Demo,
     /// Run a command, or a shell, beside real Kubernetes clusters.
     Lab(lab::Arguments),
     /// Run every test in a fresh lab.
@@ -23,6 +31,16 @@ enum Task {
         /// A filter, or any other arguments of `cargo test`.
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
+    },
+    /// Measure Regatta beside kubectl and Helm.
+    Bench(bench::Arguments),
+    /// Print the benchmark's manifests.
+    Workload {
+        /// How many services, of four objects each.
+        services: usize,
+        namespace: String,
+        #[arg(default_value_t = 0)]
+        seed: u64,
     },
 }
 
@@ -49,5 +67,18 @@ fn run(task: Task) -> Result<ExitCode> {
     match task {
         Task::Lab(arguments) => arguments.run(),
         Task::Test { arguments } => suite::run(&arguments),
+        Task::Demo => demo::run().map(|()| ExitCode::SUCCESS),
+        Task::Bench(arguments) => arguments.run(),
+        Task::Workload {
+            services,
+            namespace,
+            seed,
+        } => {
+            let manifests = Workload::new(services, seed).manifests(&namespace);
+            match io::stdout().write_all(manifests.as_bytes()) {
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+                _ => Ok(ExitCode::SUCCESS),
+            }
+        }
     }
 }

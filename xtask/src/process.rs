@@ -5,8 +5,8 @@
 
 use std::env;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
@@ -91,7 +91,7 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
 }
 
 /// Calls `wait`, which blocks until the child has ended, and passes an interruption on to it.
-pub fn attend<T>(child: Pid, wait: impl FnOnce() -> std::io::Result<T>) -> Result<T> {
+fn attend<T>(child: Pid, wait: impl FnOnce() -> std::io::Result<T>) -> Result<T> {
     let (waiting, done) = mpsc::channel::<()>();
     let outcome = thread::scope(|scope| {
         scope.spawn(move || {
@@ -122,11 +122,16 @@ pub fn status(command: &mut Command) -> Result<ExitStatus> {
     attend(pid(&child), || child.wait())
 }
 
+/// Waits for the child, and collects what it wrote to pipes.
+pub fn finish(child: Child) -> Result<Output> {
+    attend(pid(&child), || child.wait_with_output())
+}
+
 /// Runs the command out of sight and returns its standard output. It must succeed.
 pub fn output(command: &mut Command) -> Result<String> {
     command.stdin(Stdio::null());
     let child = spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-    let output = attend(pid(&child), || child.wait_with_output())?;
+    let output = finish(child)?;
     ensure!(
         output.status.success(),
         "`{}` failed ({}):\n{}",
@@ -139,7 +144,7 @@ pub fn output(command: &mut Command) -> Result<String> {
 
 /// The command as one would type it.
 pub fn describe(command: &Command) -> String {
-    let program = std::path::Path::new(command.get_program()).file_name();
+    let program = Path::new(command.get_program()).file_name();
     let words = program.into_iter().chain(command.get_args());
     let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
     words.join(" ")

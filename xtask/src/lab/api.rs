@@ -7,8 +7,9 @@ use std::io::BufReader;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::typestate::WithBody;
 use ureq::{Agent, Body, RequestBuilder};
 
 use super::home::Home;
@@ -22,6 +23,8 @@ pub struct Api {
 }
 
 impl Api {
+    pub const USER_AGENT: &str = "regatta-lab";
+
     pub(super) fn connect(home: &Home, context: &str) -> Result<Self> {
         let access = kubeconfig::access(home, context)?;
         let ca = Certificate::from_pem(&fs::read(home.join(certificates::CA))?)?;
@@ -29,6 +32,7 @@ impl Api {
         let config = Agent::config_builder()
             .tls_config(tls.build())
             .proxy(None)
+            .user_agent(Self::USER_AGENT)
             .timeout_connect(Some(Duration::from_secs(30)));
         Ok(Self {
             agent: config.build().into(),
@@ -54,14 +58,24 @@ impl Api {
         Ok(events.into_iter().map_while(Result::ok))
     }
 
+    pub fn create_namespace(&self, name: &str) -> Result<()> {
+        let request = self.agent.post(self.url("/api/v1/namespaces"));
+        let namespace = json!({"metadata": {"name": name}});
+        self.write(request.content_type("application/json"), &namespace)
+            .with_context(|| format!("could not create the namespace {name}"))
+    }
+
     pub fn merge(&self, path: &str, fields: &Value) -> Result<()> {
-        let request = self.authorize(self.agent.patch(self.url(path)));
-        let response = request
-            .content_type("application/merge-patch+json")
-            .send(fields.to_string());
+        let request = self.agent.patch(self.url(path));
+        self.write(request.content_type("application/merge-patch+json"), fields)
+            .with_context(|| format!("PATCH {path}"))
+    }
+
+    fn write(&self, request: RequestBuilder<WithBody>, body: &Value) -> Result<()> {
+        let response = self.authorize(request).send(body.to_string())?;
         // Reading to the end lets the connection be used again.
-        let body = response.and_then(|response| response.into_body().read_to_vec());
-        body.map(drop).with_context(|| format!("PATCH {path}"))
+        response.into_body().read_to_vec()?;
+        Ok(())
     }
 
     fn read(&self, path: &str) -> Result<Body> {

@@ -88,7 +88,7 @@ pub fn start_api_server(
     if cluster.kind == Kind::StandIn {
         let policy = home.write("audit-policy.json", audit_policy())?;
         server.arg("--audit-policy-file").arg(policy);
-        let log = home.log(&format!("{}-audit", cluster.name));
+        let log = home.audit_log(&cluster.name);
         server.arg("--audit-log-path").arg(log);
     }
 

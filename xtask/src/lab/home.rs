@@ -88,6 +88,10 @@ impl Home {
         self.join(format!("logs/{name}.log"))
     }
 
+    pub fn audit_log(&self, cluster: &str) -> PathBuf {
+        self.log(&format!("{cluster}-audit"))
+    }
+
     /// The file that appears once everything in the lab answers.
     pub fn ready_mark(&self) -> PathBuf {
         self.join("ready")

@@ -11,6 +11,8 @@ use super::packages::BUSYBOX;
 use crate::{digest, process};
 
 pub const PAUSE: &str = "lab/pause:1";
+pub const WEB_1: &str = "lab/web:1";
+pub const WEB_2: &str = "lab/web:2";
 pub const SLOW: &str = "lab/web:slow";
 pub const CRASH: &str = "lab/web:crash";
 
@@ -30,8 +32,8 @@ fn serve(body: &str) -> String {
 /// Every image in the format of `docker save`, which containerd and Docker both load.
 pub fn archive() -> Result<Vec<u8>> {
     let scripts = [
-        ("lab/web:1", serve("1")),
-        ("lab/web:2", serve("2")),
+        (WEB_1, serve("1")),
+        (WEB_2, serve("2")),
         (
             SLOW,
             format!("sleep {SLOW_START_SECONDS}; {}", serve("slow")),

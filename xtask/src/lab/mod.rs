@@ -8,7 +8,7 @@ mod arguments;
 mod certificates;
 mod control_plane;
 mod home;
-mod images;
+pub mod images;
 mod isolation;
 mod keeper;
 mod kubeconfig;
@@ -23,16 +23,18 @@ mod supervisor;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, mem};
 
 use anyhow::{Context, Result, bail};
 
+pub use self::api::Api;
 pub use self::arguments::Arguments;
 use self::home::Home;
 pub use self::isolation::is_possible as can_run_node;
-pub use self::layout::Layout;
+pub use self::layout::{Cluster, Kind, Layout};
 use crate::{cargo, process};
 
 const BACKGROUND: &str = "background";
@@ -93,6 +95,20 @@ impl Lab {
             layout,
             _ownership: ownership,
         })
+    }
+
+    /// A folder that is deleted with the lab.
+    pub fn folder(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub fn api(&self, context: &str) -> Result<Api> {
+        Api::connect(&self.home, context)
+    }
+
+    /// Every read that a cluster with a stand-in node was asked for, as JSON lines.
+    pub fn audit_log(&self, cluster: &str) -> PathBuf {
+        self.home.audit_log(cluster)
     }
 
     /// Points the command at this lab, and away from the user's own clusters and caches.

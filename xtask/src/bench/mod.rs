@@ -1,0 +1,58 @@
+//! Measures Regatta beside kubectl and Helm. `docs/benchmarks.md` gives the method.
+
+mod health;
+mod inventory;
+mod measure;
+mod report;
+mod speed;
+mod tool;
+mod watch;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    other: Option<Other>,
+    #[command(flatten)]
+    speed: speed::Options,
+}
+
+#[derive(Subcommand)]
+enum Other {
+    /// Measure how soon a rollout's outcome is told, and what watching it costs.
+    Watch(watch::Options),
+    /// Score `regatta health` on labelled objects.
+    Health(health::Options),
+    #[command(hide = true)]
+    Measure {
+        report: PathBuf,
+        program: OsString,
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        match self.other {
+            None => speed::run(&self.speed)?,
+            Some(Other::Watch(options)) => watch::run(&options)?,
+            Some(Other::Health(options)) => health::run(&options)?,
+            Some(Other::Measure {
+                report,
+                program,
+                arguments,
+            }) => {
+                return measure::as_parent(&report, &program, &arguments);
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
