@@ -1,0 +1,192 @@
+//! Holds a run to the plan that was shown. A binding can be saved, so it has no secret value.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::desired::Desired;
+use crate::digest::{Digest, Digester};
+use crate::error::{Category, Error, Result};
+use crate::plan::{Address, Change, Plan, Preview, Verb};
+use crate::record::Record;
+
+/// What tells a target from all others, as named facts, the most telling first. Not every user
+/// may read every fact.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity(pub Vec<(String, String)>);
+
+impl Identity {
+    fn is_same_as(&self, other: &Self) -> bool {
+        let shared = self.0.iter().find_map(|(name, value)| {
+            other
+                .0
+                .iter()
+                .find(|(other, _)| other == name)
+                .map(|(_, other)| other == value)
+        });
+        shared == Some(true)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Binding {
+    #[serde(flatten)]
+    pub address: Address,
+    identity: Identity,
+    /// The revision that the plan builds on; 0 before the first.
+    parent: u32,
+    /// Keeps the digests below from being looked up or compared between plans.
+    salt: String,
+    inputs: Digest,
+    changes: Vec<Bound>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Bound {
+    #[serde(flatten)]
+    preview: Preview,
+    basis: Digest,
+}
+
+impl Binding {
+    pub fn new(plan: &Plan, record: Option<&Record>, identity: Identity, salt: String) -> Self {
+        let bind = |change: &Change| Bound {
+            preview: change.preview.clone(),
+            basis: salted(&salt, change.basis),
+        };
+        Self {
+            address: plan.address.clone(),
+            identity,
+            parent: record
+                .and_then(Record::current)
+                .map_or(0, |revision| revision.number),
+            inputs: salted(&salt, plan.desired.version()),
+            changes: plan.changes.iter().map(bind).collect(),
+            salt,
+        }
+    }
+
+    pub fn check_target(&self, identity: &Identity) -> Result<()> {
+        if self.identity.is_same_as(identity) {
+            return Ok(());
+        }
+        let message = format!(
+            "it was made for another cluster than the one that {} is now",
+            self.address.target
+        );
+        Err(stale(Error::of(Category::Stale, message)))
+    }
+
+    pub fn check_source(&self, desired: &Desired) -> Result<()> {
+        if salted(&self.salt, desired.version()) == self.inputs {
+            return Ok(());
+        }
+        Err(stale(Error::of(
+            Category::Stale,
+            "the source has changed since",
+        )))
+    }
+
+    /// Checks that `fresh`, planned just now, does nothing that was not shown. It may do less:
+    /// what a run that was cut short has finished is not done again.
+    pub fn check(&self, fresh: &Plan, record: Option<&Record>) -> Result<()> {
+        let moved = |message: String| Error::of(Category::Stale, message);
+        let version = fresh.desired.version();
+        self.check_source(&fresh.desired)?;
+        let revisions = record.map_or(&[][..], |record| &record.revisions);
+        let newest = revisions.last().map_or(0, |revision| revision.number);
+        let mut since = revisions
+            .iter()
+            .filter(|revision| revision.number > self.parent);
+        if newest < self.parent || since.any(|revision| revision.version != version) {
+            let parent = self.parent;
+            return Err(stale(moved(format!(
+                "the record has moved from revision {parent} to {newest} since"
+            ))));
+        }
+
+        let shown: HashMap<_, _> = self
+            .changes
+            .iter()
+            .map(|bound| (&bound.preview.id, bound))
+            .collect();
+        let resumed = newest > self.parent;
+        Error::all(fresh.changes.iter().filter_map(|change| {
+            let id = &change.preview.id;
+            let holds = shown
+                .get(id)
+                .is_some_and(|bound| self.covers(bound, change, resumed));
+            (!holds).then(|| moved(what_moved(shown.get(id).copied(), change)).about(id))
+        }))
+        .map_err(stale)
+    }
+
+    fn covers(&self, bound: &Bound, change: &Change, resumed: bool) -> bool {
+        let (shown, fresh) = (&bound.preview, &change.preview);
+        if resumed && (shown.action.verb(), fresh.action.verb()) == (Verb::Replace, Verb::Create) {
+            return true;
+        }
+        let paths = |preview: &Preview| -> Vec<String> {
+            preview
+                .action
+                .fields()
+                .iter()
+                .map(|field| field.path.clone())
+                .collect()
+        };
+        shown.action.verb() == fresh.action.verb()
+            && bound.basis == salted(&self.salt, change.basis)
+            && (shown.unchecked.is_some()
+                || paths(fresh).iter().all(|path| paths(shown).contains(path)))
+    }
+}
+
+fn what_moved(shown: Option<&Bound>, change: &Change) -> String {
+    let before = shown.map_or(&[][..], |bound| bound.preview.action.fields());
+    let fields = change
+        .preview
+        .action
+        .fields()
+        .iter()
+        .filter(|field| !before.contains(field));
+    let labels: Vec<&str> = fields.map(|field| field.label.as_str()).collect();
+    match change.preview.action.verb() {
+        Verb::Create => "it has been deleted since".to_owned(),
+        _ if labels.is_empty() => "it has changed on the target since".to_owned(),
+        _ => format!("{} changed on the target since", labels.join(", ")),
+    }
+}
+
+/// Marks `error` as the reason why a plan no longer holds.
+pub fn stale(error: Error) -> Error {
+    error
+        .context("the plan is stale")
+        .hint("plan again, and review the new plan")
+}
+
+fn salted(salt: &str, digest: Digest) -> Digest {
+    Digester::default().text(salt).digest(digest).finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn identity(facts: &[(&str, &str)]) -> Identity {
+        Identity(
+            facts
+                .iter()
+                .map(|&(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+        )
+    }
+
+    #[test]
+    fn the_most_telling_fact_that_both_sides_know_decides() {
+        let admin = identity(&[("uid", "1"), ("server", "a")]);
+        assert!(admin.is_same_as(&identity(&[("uid", "1"), ("server", "through-a-tunnel")])));
+        assert!(!admin.is_same_as(&identity(&[("uid", "rebuilt"), ("server", "a")])));
+        assert!(admin.is_same_as(&identity(&[("server", "a")])));
+        assert!(!admin.is_same_as(&Identity::default()));
+    }
+}

@@ -1,0 +1,214 @@
+//! The desired state of one release: its objects, each in its namespace and each once.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::digest::{Digest, Digester};
+use crate::error::{Error, Result};
+use crate::ignore::Ignore;
+use crate::object::{Object, ObjectId, text};
+
+/// The inventory of a release has to fit into one record.
+pub const MOST_OBJECTS: usize = 15_000;
+
+#[derive(Debug, Default)]
+pub struct Desired {
+    pub objects: Vec<Arc<Object>>,
+    pub ignore: Vec<Ignore>,
+}
+
+impl Desired {
+    /// Puts objects that name no namespace into `home`. An object that is declared twice is
+    /// reported in `errors` and kept once.
+    pub fn place(
+        objects: Vec<Object>,
+        ignore: Vec<Ignore>,
+        scopes: &Scopes,
+        home: &str,
+        errors: &mut Vec<Error>,
+    ) -> Self {
+        let mut placed: Vec<Arc<Object>> = Vec::with_capacity(objects.len());
+        let mut seen: HashMap<ObjectId, usize> = HashMap::with_capacity(objects.len());
+        for mut object in objects {
+            if !scopes.is_namespaced(&object.id) {
+                object.id.namespace.clear();
+            } else if object.id.namespace.is_empty() {
+                home.clone_into(&mut object.id.namespace);
+            }
+            match seen.entry(object.id.clone()) {
+                Entry::Vacant(slot) => {
+                    slot.insert(placed.len());
+                    placed.push(Arc::new(object));
+                }
+                Entry::Occupied(first) => {
+                    let first = placed[*first.get()].place();
+                    let error = Error::new(format!("it is also declared at {first}"));
+                    errors.push(object.blame(error.hint("remove or rename one of the two")));
+                }
+            }
+        }
+        Self {
+            objects: placed,
+            ignore,
+        }
+    }
+
+    /// A digest of the inputs. It does not depend on the target, or on how files are laid out.
+    pub fn version(&self) -> Digest {
+        let objects: BTreeSet<Digest> = self.objects.iter().map(|object| object.digest()).collect();
+        let rules: BTreeSet<String> = self.ignore.iter().map(Ignore::to_string).collect();
+        let mut digester = Digester::default();
+        objects.into_iter().fold(&mut digester, Digester::digest);
+        rules
+            .iter()
+            .fold(&mut digester, |digester, rule| digester.text(rule))
+            .finish()
+    }
+}
+
+/// Which kinds belong to no namespace.
+#[derive(Debug, Default)]
+pub struct Scopes {
+    groups_by_kind: HashMap<String, BTreeSet<String>>,
+}
+
+impl Scopes {
+    /// The kinds that a target reports as cluster-wide, and those that `objects` define so.
+    pub fn new<'a>(
+        kinds: impl IntoIterator<Item = (&'a str, &'a str)>,
+        objects: &[Object],
+    ) -> Self {
+        let mut scopes = Self::default();
+        for (group, kind) in kinds {
+            scopes.insert(group, kind);
+        }
+        for definition in objects.iter().filter(|object| object.id.is_definition()) {
+            let spec = &definition.body()["spec"];
+            if spec["scope"] == "Cluster" {
+                scopes.insert(text(&spec["group"]), text(&spec["names"]["kind"]));
+            }
+        }
+        scopes
+    }
+
+    /// What can be known without asking a target: the kinds that Kubernetes comes with.
+    pub fn built_in(objects: &[Object]) -> Self {
+        let kinds = BUILT_IN_CLUSTER_KINDS
+            .iter()
+            .flat_map(|(group, kinds)| kinds.split(' ').map(move |kind| (*group, kind)));
+        Self::new(kinds, objects)
+    }
+
+    /// The one namespace that `objects` name, if any. Several are an error.
+    pub fn sole_namespace(&self, objects: &[Object]) -> Result<Option<String>> {
+        let named: BTreeSet<&str> = (objects.iter())
+            .filter(|object| !object.id.namespace.is_empty() && self.is_namespaced(&object.id))
+            .map(|object| object.id.namespace.as_str())
+            .collect();
+        if named.len() > 1 {
+            let list = Vec::from_iter(named).join(", ");
+            return Err(
+                Error::usage(format!("the objects name several namespaces: {list}"))
+                    .hint("pass -n NAMESPACE to say which one holds the release's record"),
+            );
+        }
+        Ok(named.first().map(|&namespace| namespace.to_owned()))
+    }
+
+    fn insert(&mut self, group: &str, kind: &str) {
+        self.groups_by_kind
+            .entry(kind.to_owned())
+            .or_default()
+            .insert(group.to_owned());
+    }
+
+    fn is_namespaced(&self, id: &ObjectId) -> bool {
+        self.groups_by_kind
+            .get(&id.kind)
+            .is_none_or(|groups| !groups.contains(&id.group))
+    }
+}
+
+const BUILT_IN_CLUSTER_KINDS: [(&str, &str); 12] = [
+    ("", "Namespace Node PersistentVolume"),
+    (
+        "admissionregistration.k8s.io",
+        "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration \
+         ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
+    ),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+    ("apiregistration.k8s.io", "APIService"),
+    (
+        "certificates.k8s.io",
+        "CertificateSigningRequest ClusterTrustBundle",
+    ),
+    (
+        "flowcontrol.apiserver.k8s.io",
+        "FlowSchema PriorityLevelConfiguration",
+    ),
+    ("networking.k8s.io", "IPAddress IngressClass ServiceCIDR"),
+    ("node.k8s.io", "RuntimeClass"),
+    (
+        "rbac.authorization.k8s.io",
+        "ClusterRole ClusterRoleBinding",
+    ),
+    ("resource.k8s.io", "DeviceClass ResourceSlice"),
+    ("scheduling.k8s.io", "PriorityClass"),
+    (
+        "storage.k8s.io",
+        "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
+    ),
+];
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::tests::object;
+
+    pub(crate) fn desired(objects: Vec<Object>) -> Desired {
+        let (scopes, mut errors) = (Scopes::built_in(&objects), Vec::new());
+        let desired = Desired::place(objects, Vec::new(), &scopes, "shop", &mut errors);
+        assert_eq!(errors, []);
+        desired
+    }
+
+    #[test]
+    fn two_api_versions_of_one_object_are_a_duplicate() {
+        let scaler = |version| object(version, "HorizontalPodAutoscaler", "web", json!({}));
+        let objects = vec![scaler("autoscaling/v1"), scaler("autoscaling/v2")];
+        let mut errors = Vec::new();
+        let desired = Desired::place(objects, Vec::new(), &Scopes::default(), "shop", &mut errors);
+        assert_eq!((desired.objects.len(), errors.len()), (1, 1));
+    }
+
+    #[test]
+    fn a_namespace_written_on_a_cluster_wide_object_is_dropped() {
+        let role = object(
+            "rbac.authorization.k8s.io/v1",
+            "ClusterRole",
+            "a",
+            json!({}),
+        );
+        let objects = vec![role];
+        assert_eq!(
+            Scopes::built_in(&objects).sole_namespace(&objects),
+            Ok(None)
+        );
+        assert!(
+            desired(objects).objects[0].placed_body()["metadata"]
+                .get("namespace")
+                .is_none()
+        );
+    }
+
+    #[test]
+    fn the_version_does_not_depend_on_the_order_of_objects() {
+        let map = |name| object("v1", "ConfigMap", name, json!({}));
+        let version = |names: [&'static str; 2]| desired(names.map(map).into()).version();
+        assert_eq!(version(["a", "b"]), version(["b", "a"]));
+        assert_ne!(version(["a", "b"]), version(["a", "c"]));
+    }
+}

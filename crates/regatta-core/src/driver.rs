@@ -1,0 +1,84 @@
+//! What the engine asks of a kind of target, for one release on it.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+
+use crate::binding::Identity;
+use crate::desired::Desired;
+use crate::error::Result;
+use crate::plan::{Address, Change};
+use crate::record::{Entry, Record, Seal};
+use crate::survey::Survey;
+use crate::wait::{Sighting, Stamp};
+
+#[async_trait]
+pub trait Driver: Send + Sync {
+    fn address(&self) -> &Address;
+
+    /// The target's clock. Locks expire by it, so the machines that hold them need not agree.
+    fn now(&self) -> Timestamp;
+
+    async fn identity(&self) -> Result<Identity>;
+
+    /// An empty record, for a release that has none yet.
+    fn new_record(&self) -> Record;
+
+    async fn read_record(&self) -> Result<Option<Stored>>;
+
+    /// Stores `record` if the stored one is still at `expected`, or absent for `None`. Returns
+    /// `None` if it is not.
+    async fn swap_record(&self, record: &Record, expected: Option<&Token>)
+    -> Result<Option<Token>>;
+
+    async fn delete_record(&self, expected: &Token) -> Result<()>;
+
+    async fn save_revision(&self, number: u32, desired: &Desired) -> Result<()>;
+
+    async fn load_revision(&self, number: u32) -> Result<Desired>;
+
+    /// Deletes the contents of every revision but these.
+    async fn retain_revisions(&self, numbers: &[u32]) -> Result<()>;
+
+    /// Compares the target with `desired`, and tries each change without making it.
+    async fn observe(&self, desired: &Desired, recorded: &[Entry], depth: Depth) -> Result<Survey>;
+
+    /// Makes a change, or fails as stale if its basis has moved.
+    async fn make(&self, change: &Change, finish: Finish) -> Result<Receipt>;
+
+    /// The first item has every one of `entries`; later ones have those that changed.
+    fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub record: Record,
+    pub token: Token,
+}
+
+/// Names one state of the stored record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Token(pub String);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Depth {
+    /// Trust the seals in the record.
+    #[default]
+    Quick,
+    /// Compare every object.
+    Full,
+}
+
+/// When a delete counts as done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    Accepted,
+    Gone,
+}
+
+#[derive(Debug, Default)]
+pub struct Receipt {
+    pub seal: Option<Seal>,
+    /// Sightings from before this say nothing about the change.
+    pub stamp: Option<Stamp>,
+}

@@ -1,0 +1,94 @@
+//! Rules that leave a field to someone else.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::object::ObjectId;
+use crate::path::FieldPath;
+
+/// `KIND:PATH` or `KIND/NAME:PATH`. The kind `*` is every kind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Ignore {
+    kind: String,
+    name: Option<String>,
+    pub path: FieldPath,
+}
+
+impl Ignore {
+    pub fn covers(&self, id: &ObjectId) -> bool {
+        (self.kind == "*" || self.kind.eq_ignore_ascii_case(&id.kind))
+            && self.name.as_ref().is_none_or(|name| *name == id.name)
+    }
+}
+
+impl FromStr for Ignore {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (object, path) = text
+            .split_once(':')
+            .filter(|(object, _)| !object.is_empty())
+            .ok_or("write KIND:PATH, such as Deployment:spec.replicas")?;
+        let (kind, name) = match object.split_once('/') {
+            Some((kind, name)) => (kind, Some(name.to_owned())),
+            None => (object, None),
+        };
+        Ok(Self {
+            kind: kind.to_owned(),
+            name,
+            path: path.parse()?,
+        })
+    }
+}
+
+impl fmt::Display for Ignore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "{}/{name}:{}", self.kind, self.path),
+            None => write!(f, "{}:{}", self.kind, self.path),
+        }
+    }
+}
+
+impl TryFrom<String> for Ignore {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Ignore> for String {
+    fn from(rule: Ignore) -> Self {
+        rule.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_covers_a_kind_or_one_object() {
+        let id = ObjectId::new("apps", "Deployment", "shop", "web");
+        let covers = |text: &str| text.parse::<Ignore>().unwrap().covers(&id);
+        assert!(
+            covers("deployment:spec.replicas") && covers("Deployment/web:spec") && covers("*:a")
+        );
+        assert!(!covers("Deployment/db:spec.replicas") && !covers("Service:spec"));
+    }
+
+    #[test]
+    fn a_stored_rule_reads_back_the_same() {
+        for text in [
+            "Job:/metadata/labels/a.b~1c",
+            "*:spec.containers[name=web].env[*].value",
+        ] {
+            let rule: Ignore = text.parse().unwrap();
+            assert_eq!(rule.to_string().parse::<Ignore>().unwrap(), rule);
+        }
+    }
+}

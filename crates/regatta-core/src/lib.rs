@@ -1,0 +1,31 @@
+//! The model of a release, and every decision that needs no I/O.
+//!
+//! Nothing here reads a file, a socket or a clock. Drivers observe, [`planner`] decides from their
+//! answers, and the engine runs the resulting [`plan::Plan`] on a [`graph`].
+
+pub mod binding;
+pub mod desired;
+pub mod diff;
+pub mod digest;
+pub mod driver;
+pub mod error;
+pub mod expression;
+pub mod field;
+pub mod graph;
+pub mod health;
+pub mod ignore;
+pub mod mask;
+pub mod object;
+pub mod order;
+pub mod origin;
+pub mod path;
+pub mod plan;
+pub mod planner;
+pub mod pod;
+pub mod printable;
+pub mod record;
+pub mod status;
+pub mod survey;
+pub mod wait;
+
+pub use error::{Error, Result};

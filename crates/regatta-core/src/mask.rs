@@ -1,0 +1,195 @@
+//! Keeps secret values out of everything that a person or a log can read.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use aho_corasick::AhoCorasick;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+
+use crate::desired::Desired;
+use crate::object::{Object, text};
+
+pub const HIDDEN: &str = "(hidden)";
+
+/// A shorter value is hidden in its Secret but not searched for elsewhere: `1` is everywhere.
+const SHORTEST: usize = 4;
+/// A shorter value counts only as a whole word, so that `test` leaves `latest` alone.
+const SHORTEST_INSIDE_A_WORD: usize = 8;
+/// Only the start of a value is indexed, so that large Secrets cost little memory.
+const INDEXED: usize = 32;
+
+/// The secret values of a release, in each spelling in which they may turn up.
+#[derive(Default)]
+pub struct Mask {
+    values: BTreeSet<String>,
+    /// Words that are printed anyway. Hiding `web` in every name would only point at the value.
+    public: BTreeSet<String>,
+    index: OnceLock<Option<(AhoCorasick, Vec<String>)>>,
+}
+
+impl Mask {
+    pub fn of(desired: &Desired) -> Self {
+        let mut mask = Self::default();
+        mask.public.extend(["true", "false"].map(str::to_owned));
+        for object in &desired.objects {
+            mask.public
+                .extend([object.id.name.clone(), object.id.namespace.clone()]);
+        }
+        for secret in desired
+            .objects
+            .iter()
+            .filter(|object| object.id.is_secret())
+        {
+            mask.learn(secret.body());
+        }
+        mask
+    }
+
+    /// Adds the values of a Secret, declared or live.
+    pub fn learn(&mut self, secret: &Value) {
+        self.index.take();
+        for encoded in secret["data"]
+            .as_object()
+            .into_iter()
+            .flat_map(|data| data.values())
+        {
+            let encoded = text(encoded).replace(['\r', '\n'], "");
+            let bytes = BASE64_STANDARD
+                .decode(&encoded)
+                .unwrap_or_else(|_| encoded.clone().into());
+            let decoded = String::from_utf8_lossy(&bytes);
+            let value = decoded.trim();
+            if value.len() >= SHORTEST && !self.public.contains(value) {
+                let quoted = Value::from(value).to_string();
+                let escaped = quoted[1..quoted.len() - 1].to_owned();
+                self.values.extend([value.to_owned(), escaped, encoded]);
+            }
+        }
+    }
+
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let spans = self.spans(text);
+        if spans.is_empty() {
+            return text.into();
+        }
+        let (mut masked, mut copied) = (String::new(), 0);
+        for span in spans {
+            if span.start >= copied {
+                masked.extend([&text[copied..span.start], HIDDEN]);
+            }
+            copied = copied.max(span.end);
+        }
+        (masked + &text[copied..]).into()
+    }
+
+    pub fn value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                if let Cow::Owned(masked) = self.text(text) {
+                    *text = masked;
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.value(field)),
+            _ => {}
+        }
+    }
+
+    /// An object as it may be shown.
+    pub fn object(&self, object: &Object) -> Value {
+        let mut body = object.placed_body();
+        if let Some(Value::Object(data)) = body.get_mut("data").filter(|_| object.id.is_secret()) {
+            data.values_mut().for_each(|value| *value = HIDDEN.into());
+        }
+        self.value(&mut body);
+        body
+    }
+
+    fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        let index = self.index.get_or_init(|| {
+            let values = self.values.iter().cloned().collect::<Vec<_>>();
+            let starts = values
+                .iter()
+                .map(|value| &value.as_bytes()[..value.len().min(INDEXED)]);
+            Some((AhoCorasick::new(starts).ok()?, values))
+        });
+        let Some((searcher, values)) = index else {
+            // Without an index nothing can be told to be safe.
+            return std::iter::once(0..text.len()).collect();
+        };
+        let in_a_word = |span: &Range<usize>| {
+            text[..span.start].ends_with(char::is_alphanumeric)
+                || text[span.end..].starts_with(char::is_alphanumeric)
+        };
+        let mut spans: Vec<_> = searcher
+            .find_overlapping_iter(text)
+            .map(|found| (found.start(), &values[found.pattern()]))
+            .filter(|(start, value)| text.as_bytes()[*start..].starts_with(value.as_bytes()))
+            .map(|(start, value)| start..start + value.len())
+            .filter(|span| span.len() >= SHORTEST_INSIDE_A_WORD || !in_a_word(span))
+            .collect();
+        spans.sort_by_key(|span| span.start);
+        spans
+    }
+}
+
+impl fmt::Debug for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Mask")
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::desired::tests::desired;
+    use crate::object::tests::object;
+
+    pub(crate) fn mask(values: &Value) -> Mask {
+        Mask::of(&desired(vec![object(
+            "v1",
+            "Secret",
+            "db",
+            json!({"stringData": values}),
+        )]))
+    }
+
+    #[test]
+    fn a_value_is_hidden_plain_encoded_and_escaped() {
+        let mask = mask(&json!({"a": "hunter2", "b": "line one\nline \"two\"\n"}));
+        assert_eq!(mask.text("pg://me:hunter2@db"), "pg://me:(hidden)@db");
+        assert_eq!(mask.text("got aHVudGVyMg== here"), "got (hidden) here");
+        assert_eq!(mask.text(r#"bad: line one\nline \"two\""#), "bad: (hidden)");
+    }
+
+    #[test]
+    fn overlapping_values_leave_no_remainder() {
+        let mask = mask(&json!({"a": "abcdefgh12", "b": "gh12345678"}));
+        assert_eq!(mask.text("<abcdefgh12345678>"), "<(hidden)>");
+    }
+
+    #[test]
+    fn ordinary_words_stay_readable() {
+        let mask = mask(&json!({"a": "test", "b": "true", "c": "shop", "d": "1"}));
+        assert_eq!(
+            mask.text("shop/web:latest true 1"),
+            "shop/web:latest true 1"
+        );
+    }
+
+    #[test]
+    fn a_secret_shows_its_keys_and_none_of_its_values() {
+        let secret = object("v1", "Secret", "db", json!({"stringData": {"pin": "1"}}));
+        assert_eq!(
+            Mask::default().object(&secret)["data"],
+            json!({"pin": HIDDEN})
+        );
+    }
+}

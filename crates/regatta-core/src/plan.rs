@@ -1,0 +1,216 @@
+//! A plan: every change of a release, and their order, as a value.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::desired::Desired;
+use crate::digest::Digest;
+use crate::error::Error;
+use crate::field::Field;
+use crate::mask::Mask;
+use crate::object::ObjectId;
+use crate::order::Edge;
+use crate::record::{Entry, Purpose};
+
+/// Which release: an app on a target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub app: String,
+    pub target: String,
+    /// Where on the target the record lives, if there is a choice.
+    pub namespace: String,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} → {}", self.app, self.target)
+    }
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub address: Address,
+    pub purpose: Purpose,
+    pub desired: Arc<Desired>,
+    pub changes: Vec<Change>,
+    pub unchanged: usize,
+    pub kept: Vec<Kept>,
+    pub notes: Vec<String>,
+    /// A guard that was not lifted. The plan can be shown, but not run.
+    pub refusal: Option<Error>,
+    /// What the record lists before the first write: all that exists and all that may come to.
+    pub inventory: Vec<Entry>,
+    /// The declared objects that have a health of their own.
+    pub watched: Vec<Entry>,
+    pub mask: Arc<Mask>,
+}
+
+impl Plan {
+    pub fn counts(&self) -> Counts {
+        let mut counts = Counts {
+            unchanged: self.unchanged,
+            ..Counts::default()
+        };
+        for change in &self.changes {
+            counts.add(change.preview.action.verb());
+        }
+        counts
+    }
+}
+
+#[derive(Debug)]
+pub struct Change {
+    pub preview: Preview,
+    pub stage: Stage,
+    /// Edges within the stage.
+    pub after: Vec<Edge>,
+    /// A digest of the live state that the change was planned against.
+    pub basis: Digest,
+    /// How the record lists the object after the change. None after a delete.
+    pub entry: Option<Entry>,
+    pub payload: Payload,
+}
+
+/// A stage starts when all of the one before it has succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Write,
+    /// Starts only once the release is healthy. Lower ranks go first.
+    Prune(u8),
+}
+
+/// All of a change that may be shown and saved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preview {
+    #[serde(flatten)]
+    pub action: Action,
+    #[serde(flatten)]
+    pub id: ObjectId,
+    /// Set if the change could not be validated: when it will be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Action {
+    Create {
+        images: Vec<String>,
+        /// The release had created it before, and something else deleted it.
+        drift: bool,
+    },
+    Update {
+        fields: Vec<Field>,
+        adopted: bool,
+    },
+    Replace {
+        fields: Vec<Field>,
+        reason: String,
+    },
+    Delete,
+}
+
+impl Action {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Create { .. } => Verb::Create,
+            Self::Update { .. } => Verb::Update,
+            Self::Replace { .. } => Verb::Replace,
+            Self::Delete => Verb::Delete,
+        }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        match self {
+            Self::Update { fields, .. } | Self::Replace { fields, .. } => fields,
+            Self::Create { .. } | Self::Delete => &[],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Replace,
+    Delete,
+}
+
+impl Verb {
+    pub const ALL: [Self; 4] = [Self::Create, Self::Update, Self::Replace, Self::Delete];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Replace => "replace",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub create: usize,
+    pub update: usize,
+    pub replace: usize,
+    pub delete: usize,
+    pub unchanged: usize,
+}
+
+impl Counts {
+    pub fn add(&mut self, verb: Verb) {
+        *match verb {
+            Verb::Create => &mut self.create,
+            Verb::Update => &mut self.update,
+            Verb::Replace => &mut self.replace,
+            Verb::Delete => &mut self.delete,
+        } += 1;
+    }
+
+    pub fn of(self, verb: Verb) -> usize {
+        match verb {
+            Verb::Create => self.create,
+            Verb::Update => self.update,
+            Verb::Replace => self.replace,
+            Verb::Delete => self.delete,
+        }
+    }
+
+    pub fn changes(self) -> usize {
+        self.create + self.update + self.replace + self.delete
+    }
+}
+
+/// An object that has left the source and is not deleted.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Kept {
+    #[serde(flatten)]
+    pub id: ObjectId,
+    pub reason: String,
+}
+
+/// What a driver needs to make a change. Only that driver can read it, and it cannot be printed.
+#[derive(Clone)]
+pub struct Payload(Arc<dyn Any + Send + Sync>);
+
+impl Payload {
+    pub fn new(content: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(content))
+    }
+
+    pub fn read<T: Any>(&self) -> Option<&T> {
+        self.0.downcast_ref()
+    }
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Payload")
+    }
+}

@@ -1,0 +1,117 @@
+//! What a driver saw on its target. The planner decides from these answers alone.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::diff::Difference;
+use crate::digest::Digest;
+use crate::error::Error;
+use crate::mask::Mask;
+use crate::object::{Object, ObjectId};
+use crate::order::Edge;
+use crate::plan::Payload;
+use crate::record::Entry;
+
+#[derive(Default)]
+pub struct Survey {
+    /// One for each declared object.
+    pub declared: Vec<Observation>,
+    /// One for each object that the record lists and the source does not.
+    pub retired: Vec<Retired>,
+    /// The secret values among both the declared and the live objects.
+    pub mask: Mask,
+    pub notes: Vec<String>,
+}
+
+pub struct Observation {
+    pub object: Arc<Object>,
+    /// How the record lists the object once the target has it as declared.
+    pub entry: Entry,
+    pub finding: Finding,
+    pub after: Vec<Edge>,
+    pub additions: Vec<Addition>,
+}
+
+pub enum Finding {
+    Same,
+    Pending(Box<Pending>),
+    Refused(Error),
+}
+
+/// The target does not have the object as declared.
+pub struct Pending {
+    pub gap: Gap,
+    pub trial: Trial,
+    /// A digest of the live values of the declared fields. If it moves, the plan is stale.
+    pub basis: Digest,
+    /// Retired objects that hold something, such as a port, that this one needs.
+    pub displaces: Vec<ObjectId>,
+    pub notes: Vec<String>,
+    pub payload: Payload,
+}
+
+pub enum Gap {
+    Missing,
+    Differs {
+        divergences: Vec<Divergence>,
+        /// It exists, and no release owns it.
+        adopted: bool,
+    },
+    /// It can only be brought in line by deleting it.
+    Immutable {
+        divergences: Vec<Divergence>,
+        reason: String,
+        /// It holds nothing that would be lost, so nobody needs to be asked.
+        disposable: bool,
+    },
+}
+
+pub struct Divergence {
+    pub difference: Difference,
+    /// Who would lose the field to the release.
+    pub rival: Option<Rival>,
+}
+
+pub struct Rival {
+    pub manager: String,
+    pub is_person: bool,
+}
+
+/// What came of trying the change without making it.
+pub enum Trial {
+    Passed,
+    /// It cannot be tried yet; the text says until when.
+    Later(String),
+    /// It failed, which a change to any of these objects may put right.
+    Blocked {
+        by: Vec<ObjectId>,
+        error: Error,
+    },
+}
+
+/// A field that a person added. It is not the release's, and it stays.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Addition {
+    pub field: String,
+    pub by: String,
+}
+
+pub struct Retired {
+    pub entry: Entry,
+    pub fate: Fate,
+}
+
+pub enum Fate {
+    /// It no longer exists, or no longer belongs to the release.
+    Gone,
+    /// The target cannot say, for this reason.
+    Unknown(String),
+    Present {
+        /// Why it stays unless it is named.
+        precious: Option<String>,
+        basis: Digest,
+        payload: Payload,
+    },
+    Refused(Error),
+}

@@ -1,0 +1,454 @@
+//! Decides when a wait for health is over, from what has been written and seen, and when.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::digest::Digest;
+use crate::health::{Cause, Outlook, Persistence, Verdict};
+use crate::mask::Mask;
+use crate::object::ObjectId;
+
+/// How long a controller gets to write a status before the object counts as unknown.
+const GRACE: Duration = Duration::from_secs(5);
+/// A container with no readiness probe is ready between its crashes, so one that has crashed has
+/// to stay up this long.
+const PROBATION: Duration = Duration::from_secs(2);
+/// A crash this soon after the rest of the release came up may be from before it did.
+const SETTLING: Duration = Duration::from_secs(3);
+/// Failures that cannot be counted, such as pulls, end the wait after going on this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A point in the life of a live object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub uid: String,
+    /// Grows with each write that matters.
+    pub sequence: u64,
+    /// A digest of the status, if the status does not say which generation it is about.
+    pub undated_status: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub id: ObjectId,
+    /// None if the object does not exist.
+    pub stamp: Option<Stamp>,
+    pub verdict: Verdict,
+    pub explanations: Vec<Explanation>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explanation {
+    pub cause: Cause,
+    /// The last lines that the container printed.
+    pub logs: Vec<String>,
+}
+
+impl Sighting {
+    /// Why it is not healthy, in one line: the most lasting cause, if one is known.
+    pub fn why(&self) -> &str {
+        let causes = self
+            .explanations
+            .iter()
+            .rev()
+            .map(|explanation| &explanation.cause);
+        causes
+            .max_by_key(|cause| cause.persistence)
+            .map_or(&self.verdict.reason, |cause| &cause.message)
+    }
+
+    #[must_use]
+    pub fn masked(mut self, mask: &Mask) -> Self {
+        let hide = |text: &mut String| *text = mask.text(text).into_owned();
+        hide(&mut self.verdict.reason);
+        self.verdict
+            .rollout
+            .iter_mut()
+            .for_each(|rollout| hide(&mut rollout.detail));
+        for Explanation { cause, logs } in &mut self.explanations {
+            hide(&mut cause.message);
+            // A value may span lines.
+            *logs = mask
+                .text(&logs.join("\n"))
+                .lines()
+                .map(str::to_owned)
+                .collect();
+        }
+        self
+    }
+
+    fn has(&self, persistence: Persistence) -> bool {
+        self.explanations
+            .iter()
+            .any(|explanation| explanation.cause.persistence == persistence)
+    }
+
+    /// Grows with each crash of a loop. Before it is a loop, a restart may still be running.
+    fn crashes(&self) -> i64 {
+        let count = |Explanation { cause, .. }: &Explanation| match (&cause.logs, cause.persistence)
+        {
+            (None, _) => 0,
+            (Some(_), Persistence::Passing) => 1,
+            (Some(container), _) => container.restarts + 1,
+        };
+        self.explanations.iter().map(count).max().unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Its change has not been made yet.
+    Unwritten,
+    Waiting,
+    Healthy,
+    /// It says nothing about itself. That is reported, and does not block.
+    Unknown,
+    Held(String),
+    /// It keeps failing, which the rest of the release coming up may still put right.
+    Failing,
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Wait,
+    Pass,
+    /// What a person has to do.
+    Held(Vec<(ObjectId, String)>),
+    Fail(Vec<(ObjectId, String)>),
+}
+
+/// The state of one wait. Times are since its start.
+#[derive(Debug, Default)]
+pub struct Board {
+    objects: BTreeMap<ObjectId, Watched>,
+    last_write: Option<Duration>,
+}
+
+#[derive(Debug, Default)]
+struct Watched {
+    /// When it was written, and the state that the write left. None until then.
+    written: Option<(Duration, Option<Stamp>)>,
+    latest: Option<Sighting>,
+    /// When it was seen to become healthy, if it still is.
+    came_up: Option<Duration>,
+    crashes: i64,
+    crashed_at: Option<Duration>,
+}
+
+impl Board {
+    /// Adds an object whose change is still to come.
+    pub fn expect(&mut self, id: ObjectId) {
+        self.objects.insert(id, Watched::default());
+    }
+
+    /// Adds an object that this run does not write.
+    pub fn include(&mut self, id: ObjectId) {
+        self.objects.insert(
+            id,
+            Watched {
+                written: Some((Duration::ZERO, None)),
+                ..Watched::default()
+            },
+        );
+    }
+
+    /// Notes something that may help a failing object, such as a write to its `ConfigMap`.
+    pub fn progressed(&mut self, now: Duration) {
+        self.last_write = Some(now);
+    }
+
+    pub fn wrote(&mut self, id: &ObjectId, stamp: Option<Stamp>, now: Duration) {
+        self.progressed(now);
+        if let Some(watched) = self.objects.get_mut(id) {
+            let seen = watched.latest.take();
+            *watched = Watched {
+                written: Some((now, stamp)),
+                ..Watched::default()
+            };
+            // The watch can be quicker than the reply to the write.
+            if let Some(sighting) = seen {
+                self.saw(sighting, now);
+            }
+        }
+    }
+
+    pub fn saw(&mut self, sighting: Sighting, now: Duration) {
+        let Some(watched) = self.objects.get_mut(&sighting.id) else {
+            return;
+        };
+        let was_done = watched
+            .current()
+            .is_some_and(|seen| seen.verdict.outlook == Outlook::Done);
+        let first = watched.latest.replace(sighting).is_none();
+        let Some(sighting) = watched.current() else {
+            return;
+        };
+        let (done, crashes) = (
+            sighting.verdict.outlook == Outlook::Done,
+            sighting.crashes(),
+        );
+        if crashes > watched.crashes {
+            // Crashes that were there at the first look happened at some earlier time.
+            watched.crashed_at = Some(if first { Duration::ZERO } else { now });
+            watched.crashes = crashes;
+        }
+        if !done {
+            watched.came_up = None;
+        } else if !was_done {
+            watched.came_up = Some(now).filter(|_| !first);
+        }
+    }
+
+    /// Each object's standing, with the latest sighting that is about what was written.
+    pub fn standings(
+        &self,
+        now: Duration,
+    ) -> impl Iterator<Item = (&ObjectId, Standing, Option<&Sighting>)> {
+        self.objects
+            .iter()
+            .map(move |(id, watched)| (id, watched.standing(now), watched.current()))
+    }
+
+    /// Decides for one object, or for all of them.
+    pub fn decide(&self, only: Option<&ObjectId>, now: Duration) -> Decision {
+        let settled = self
+            .objects
+            .values()
+            .all(|watched| watched.standing(now) != Standing::Waiting);
+        let (mut failed, mut held, mut waiting) = (Vec::new(), Vec::new(), false);
+        for (id, watched) in self
+            .objects
+            .iter()
+            .filter(|(id, _)| only.is_none_or(|only| only == *id))
+        {
+            let why = || {
+                watched
+                    .current()
+                    .map(Sighting::why)
+                    .unwrap_or_default()
+                    .to_owned()
+            };
+            match watched.standing(now) {
+                Standing::Healthy | Standing::Unknown => {}
+                Standing::Held(action) => held.push((id.clone(), action)),
+                Standing::Lost => failed.push((id.clone(), why())),
+                Standing::Failing if settled && self.fails_on(watched, now) => {
+                    failed.push((id.clone(), why()));
+                }
+                Standing::Failing | Standing::Waiting | Standing::Unwritten => waiting = true,
+            }
+        }
+        match (failed.is_empty(), waiting, held.is_empty()) {
+            (false, _, _) => Decision::Fail(failed),
+            (true, true, _) => Decision::Wait,
+            (true, false, false) => Decision::Held(held),
+            (true, false, true) => Decision::Pass,
+        }
+    }
+
+    /// Whether it has failed again since the last thing that could have helped it.
+    fn fails_on(&self, watched: &Watched, now: Duration) -> bool {
+        let came_up = self
+            .objects
+            .values()
+            .filter_map(|other| other.came_up)
+            .max();
+        match (self.last_write.max(came_up), watched.crashed_at) {
+            (None, _) => true,
+            (Some(progress), Some(crashed)) => crashed >= progress + SETTLING,
+            (Some(progress), None) => now >= progress + PATIENCE,
+        }
+    }
+}
+
+impl Watched {
+    /// The latest sighting, unless it is from before the write.
+    fn current(&self) -> Option<&Sighting> {
+        let (_, floor) = self.written.as_ref()?;
+        self.latest
+            .as_ref()
+            .filter(|sighting| match (floor, &sighting.stamp) {
+                (None, _) => true,
+                (Some(floor), Some(seen)) => {
+                    seen.uid == floor.uid && seen.sequence >= floor.sequence
+                }
+                (Some(_), None) => false,
+            })
+    }
+
+    fn standing(&self, now: Duration) -> Standing {
+        let Some((written_at, floor)) = &self.written else {
+            return Standing::Unwritten;
+        };
+        let Some(sighting) = self.current() else {
+            return Standing::Waiting;
+        };
+        let undated = |stamp: &Option<Stamp>| stamp.as_ref().and_then(|stamp| stamp.undated_status);
+        let predates_write = undated(floor).is_some() && undated(floor) == undated(&sighting.stamp);
+        let in_grace = now < *written_at + GRACE;
+        let on_probation =
+            self.crashes > 0 && self.came_up.is_some_and(|since| now < since + PROBATION);
+        match &sighting.verdict.outlook {
+            _ if predates_write && in_grace => Standing::Waiting,
+            Outlook::Done if predates_write => Standing::Unknown,
+            Outlook::Done if on_probation => Standing::Waiting,
+            Outlook::Done => Standing::Healthy,
+            Outlook::Silent if in_grace && floor.is_some() => Standing::Waiting,
+            Outlook::Silent => Standing::Unknown,
+            Outlook::Held(action) => Standing::Held(action.clone()),
+            Outlook::Hopeless => Standing::Lost,
+            Outlook::Wait if sighting.has(Persistence::Permanent) => Standing::Lost,
+            Outlook::Wait if sighting.has(Persistence::Repeated) => Standing::Failing,
+            Outlook::Wait => Standing::Waiting,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::{Health, LogSource};
+
+    fn id(name: &str) -> ObjectId {
+        ObjectId::new("apps", "Deployment", "shop", name)
+    }
+
+    fn at(seconds: u64) -> Duration {
+        Duration::from_secs(seconds)
+    }
+
+    fn stamp(sequence: u64) -> Stamp {
+        Stamp {
+            uid: "u".into(),
+            sequence,
+            undated_status: None,
+        }
+    }
+
+    fn seen(name: &str, outlook: Outlook) -> Sighting {
+        let verdict = Verdict {
+            health: Health::Progressing,
+            reason: "why".into(),
+            outlook,
+            rollout: None,
+        };
+        Sighting {
+            id: id(name),
+            stamp: Some(stamp(2)),
+            verdict,
+            explanations: Vec::new(),
+        }
+    }
+
+    fn crashed(name: &str, crashes: i64) -> Sighting {
+        let persistence = Persistence::Repeated;
+        let (pod, container) = (String::new(), String::new());
+        let logs = Some(LogSource {
+            pod,
+            container,
+            previous: true,
+            restarts: crashes - 1,
+        });
+        let cause = Cause {
+            message: "crash".into(),
+            pods: 1,
+            persistence,
+            logs,
+        };
+        Sighting {
+            explanations: vec![Explanation {
+                cause,
+                logs: Vec::new(),
+            }],
+            ..seen(name, Outlook::Wait)
+        }
+    }
+
+    fn board(names: &[&str]) -> Board {
+        let mut board = Board::default();
+        for name in names {
+            board.expect(id(name));
+            board.wrote(&id(name), Some(stamp(2)), at(0));
+            board.saw(seen(name, Outlook::Wait), at(0));
+        }
+        board
+    }
+
+    #[test]
+    fn health_from_before_the_write_does_not_pass() {
+        let mut board = board(&["web"]);
+        board.saw(
+            Sighting {
+                stamp: Some(stamp(1)),
+                ..seen("web", Outlook::Done)
+            },
+            at(1),
+        );
+        assert_eq!(board.decide(None, at(60)), Decision::Wait);
+    }
+
+    #[test]
+    fn crashes_end_the_wait_only_if_they_go_on_after_the_rest_is_up() {
+        let mut board = board(&["web", "db"]);
+        board.saw(crashed("web", 4), at(30));
+        assert_eq!(board.decide(None, at(30)), Decision::Wait);
+        board.saw(seen("db", Outlook::Done), at(40));
+        assert_eq!(board.decide(None, at(69)), Decision::Wait);
+        board.saw(crashed("web", 5), at(70));
+        assert_eq!(
+            board.decide(None, at(70)),
+            Decision::Fail(vec![(id("web"), "crash".into())])
+        );
+    }
+
+    #[test]
+    fn a_moment_of_health_between_crashes_does_not_pass() {
+        let mut board = board(&["web"]);
+        board.saw(crashed("web", 1), at(1));
+        board.saw(seen("web", Outlook::Done), at(10));
+        assert_eq!(board.decide(None, at(11)), Decision::Wait);
+        assert_eq!(board.decide(None, at(12)), Decision::Pass);
+    }
+
+    #[test]
+    fn a_hold_ends_the_wait_once_the_rest_is_done() {
+        let mut board = board(&["web", "db"]);
+        board.saw(seen("web", Outlook::Held("resume it".into())), at(1));
+        assert_eq!(board.decide(None, at(1)), Decision::Wait);
+        board.saw(seen("db", Outlook::Done), at(2));
+        assert_eq!(
+            board.decide(None, at(2)),
+            Decision::Held(vec![(id("web"), "resume it".into())])
+        );
+    }
+
+    #[test]
+    fn silence_and_an_undated_old_status_are_unknown_after_a_grace() {
+        let undated = Stamp {
+            undated_status: Some(Digest::of(&"ready".into())),
+            ..stamp(2)
+        };
+        let mut board = board(&["silent", "old"]);
+        board.wrote(&id("old"), Some(undated.clone()), at(0));
+        board.saw(
+            Sighting {
+                stamp: Some(undated),
+                ..seen("old", Outlook::Done)
+            },
+            at(0),
+        );
+        board.saw(seen("silent", Outlook::Silent), at(0));
+        assert!(
+            board
+                .standings(at(1))
+                .all(|(_, standing, _)| standing == Standing::Waiting)
+        );
+        assert!(
+            board
+                .standings(GRACE)
+                .all(|(_, standing, _)| standing == Standing::Unknown)
+        );
+        assert_eq!(board.decide(None, GRACE), Decision::Pass);
+    }
+}

@@ -1,0 +1,149 @@
+//! The lock on a release: a lease in its record, taken and renewed by compare-and-swap.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use regatta_core::driver::{Driver, Token};
+use regatta_core::record::{Lock, Record};
+use regatta_core::{Error, Result};
+use tokio::time::{sleep, timeout};
+
+/// A dead holder's lock is free after this long.
+const LEASE: Duration = Duration::from_secs(20);
+const RENEWAL: Duration = Duration::from_secs(5);
+/// The holder stops this long before its lease ends, for writes in flight and for clocks that
+/// differ by a second.
+const MARGIN: Duration = Duration::from_secs(4);
+
+pub struct Held<'a> {
+    driver: &'a dyn Driver,
+    nonce: String,
+    /// As last stored.
+    state: Mutex<(Record, Option<Token>)>,
+}
+
+impl<'a> Held<'a> {
+    /// Stores `record` with the lock in it. `None` if the record is no longer at `expected`.
+    pub async fn take(
+        driver: &'a dyn Driver,
+        holder: &str,
+        mut record: Record,
+        expected: Option<Token>,
+    ) -> Result<Option<Self>> {
+        let nonce = crate::nonce();
+        record.lock = Some(Lock {
+            holder: holder.to_owned(),
+            nonce: nonce.clone(),
+            expires: driver.now() + LEASE,
+        });
+        let held = Self {
+            driver,
+            nonce,
+            state: Mutex::new((record.clone(), expected)),
+        };
+        Ok(held.store(record).await?.then_some(held))
+    }
+
+    pub fn record(&self) -> Record {
+        self.state().0.clone()
+    }
+
+    /// Renews the lease for as long as it is polled. Ends only when the lock is lost.
+    pub async fn keep(&self) -> Error {
+        loop {
+            sleep(RENEWAL).await;
+            let (mut record, left) = (self.record(), self.time_left());
+            if let Some(lock) = &mut record.lock {
+                lock.expires = self.driver.now() + LEASE;
+            }
+            if left.is_zero() {
+                return lost("it expired");
+            }
+            match timeout(left, self.store(record)).await {
+                Ok(Ok(true)) => {}
+                Ok(Ok(false)) => {
+                    return lost("another run has taken it, or the record was deleted");
+                }
+                Ok(Err(error)) => return lost("it could not be renewed").and(error),
+                Err(_) => return lost("it could not be renewed in time"),
+            }
+        }
+    }
+
+    /// A process that was suspended finds out here, before its next write.
+    pub fn check(&self) -> Result<()> {
+        if self.time_left().is_zero() {
+            Err(lost("it expired"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Stores `record` without the lock.
+    pub async fn release(&self, mut record: Record) -> Result<()> {
+        record.lock = None;
+        if self.store(record).await? {
+            Ok(())
+        } else {
+            Err(lost("another run has taken it, or the record was deleted"))
+        }
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        // A renewal may have been cut off after it was stored, so the token is read anew.
+        match self.driver.read_record().await? {
+            Some(stored) if self.is_in(&stored.record) => {
+                self.driver.delete_record(&stored.token).await
+            }
+            Some(_) => Err(lost("another run has taken it")),
+            None => Ok(()),
+        }
+    }
+
+    /// False if someone else has the record.
+    async fn store(&self, record: Record) -> Result<bool> {
+        let mut expected = self.state().1.clone();
+        let token = loop {
+            if let Some(token) = self.driver.swap_record(&record, expected.as_ref()).await? {
+                break token;
+            }
+            // The swap also fails after a write of our own whose reply was lost.
+            match self.driver.read_record().await? {
+                Some(stored) if stored.record == record => break stored.token,
+                Some(stored)
+                    if self.is_in(&stored.record) && Some(&stored.token) != expected.as_ref() =>
+                {
+                    expected = Some(stored.token);
+                }
+                _ => return Ok(false),
+            }
+        };
+        *self.state() = (record, Some(token));
+        Ok(true)
+    }
+
+    fn is_in(&self, record: &Record) -> bool {
+        record
+            .lock
+            .as_ref()
+            .is_some_and(|lock| lock.nonce == self.nonce)
+    }
+
+    fn time_left(&self) -> Duration {
+        let expires = self.state().0.lock.as_ref().map(|lock| lock.expires);
+        let left = expires
+            .and_then(|expires| Duration::try_from(expires.duration_since(self.driver.now())).ok());
+        left.unwrap_or_default().saturating_sub(MARGIN)
+    }
+
+    fn state(&self) -> MutexGuard<'_, (Record, Option<Token>)> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn lost(why: &str) -> Error {
+    Error::new(format!(
+        "this run lost the release's lock and stopped: {why}"
+    ))
+    .hint("run it again to continue")
+}

@@ -1,0 +1,157 @@
+//! Gets a plan: reads the record, has the driver observe, and hands both to the planner.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use regatta_core::binding::Binding;
+use regatta_core::desired::Desired;
+use regatta_core::driver::{Depth, Stored};
+use regatta_core::plan::Plan;
+use regatta_core::planner::{Permits, Planner};
+use regatta_core::record::{Purpose, Record, Revision};
+use regatta_core::{Error, Result};
+use tokio::time::{Instant, sleep};
+
+use crate::{Engine, Event};
+
+const LOCK_POLL: Duration = Duration::from_millis(250);
+/// Longer than a lease, so that a dead holder is always outwaited.
+const SHORTEST_QUEUE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub enum Intent {
+    Apply(Arc<Desired>),
+    /// To this revision, or to the previous good one.
+    Rollback(Option<u32>),
+    /// From a failed revision to the last healthy one.
+    Recover,
+    Destroy,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub intent: Intent,
+    pub permits: Permits,
+    pub depth: Depth,
+}
+
+/// A plan, with the record that it builds on.
+pub struct Prepared {
+    pub plan: Plan,
+    pub stored: Option<Stored>,
+}
+
+impl Prepared {
+    pub fn record(&self) -> Option<&Record> {
+        self.stored.as_ref().map(|stored| &stored.record)
+    }
+}
+
+impl Engine<'_> {
+    /// With `patience`, it first waits that long for another run to free the lock.
+    pub async fn plan(&self, request: &Request, patience: Option<Duration>) -> Result<Prepared> {
+        let deadline = patience.map(|patience| Instant::now() + patience.max(SHORTEST_QUEUE));
+        let mut announced = None;
+        loop {
+            let stored = self.driver.read_record().await?;
+            let holder = stored
+                .as_ref()
+                .and_then(|stored| stored.record.holder(self.driver.now()));
+            let Some((lock, deadline)) = holder.zip(deadline) else {
+                return self.plan_on(stored, request).await;
+            };
+            if Instant::now() > deadline {
+                return Err(
+                    Error::new(format!("{} is still applying this release", lock.holder))
+                        .hint("run again when that is done, or wait longer with --timeout"),
+                );
+            }
+            if announced.replace(lock.nonce.clone()).as_ref() != Some(&lock.nonce) {
+                self.report(Event::Queued { behind: lock });
+            }
+            sleep(LOCK_POLL).await;
+        }
+    }
+
+    /// Fixes a plan, so that it can be run later, or by someone else, and still do only this.
+    pub async fn bind(&self, prepared: &Prepared) -> Result<Binding> {
+        Ok(Binding::new(
+            &prepared.plan,
+            prepared.record(),
+            self.driver.identity().await?,
+            crate::nonce(),
+        ))
+    }
+
+    /// Plans again, and refuses unless the result stays within `binding`.
+    pub async fn plan_within(
+        &self,
+        binding: &Binding,
+        request: &Request,
+        patience: Option<Duration>,
+    ) -> Result<Prepared> {
+        binding.check_target(&self.driver.identity().await?)?;
+        if let Intent::Apply(desired) = &request.intent {
+            binding.check_source(desired)?;
+        }
+        let prepared = self.plan(request, patience).await?;
+        binding.check(&prepared.plan, prepared.record())?;
+        Ok(prepared)
+    }
+
+    async fn plan_on(&self, stored: Option<Stored>, request: &Request) -> Result<Prepared> {
+        let record = stored.as_ref().map(|stored| &stored.record);
+        let (purpose, desired) = match &request.intent {
+            Intent::Apply(desired) => (Purpose::Apply, Arc::clone(desired)),
+            Intent::Destroy => (Purpose::Destroy, Arc::default()),
+            going_back => {
+                let to = self.destination(record, going_back)?.number;
+                (
+                    Purpose::Rollback { to },
+                    Arc::new(self.driver.load_revision(to).await?),
+                )
+            }
+        };
+        let recorded = record.map_or(&[][..], |record| &record.inventory);
+        let survey = self
+            .driver
+            .observe(&desired, recorded, request.depth)
+            .await?;
+        let planner = Planner {
+            address: self.driver.address(),
+            purpose,
+            desired,
+            recorded,
+            permits: &request.permits,
+        };
+        Ok(Prepared {
+            plan: planner.plan(survey)?,
+            stored,
+        })
+    }
+
+    fn destination<'r>(&self, record: Option<&'r Record>, intent: &Intent) -> Result<&'r Revision> {
+        let record = record
+            .filter(|record| record.current().is_some())
+            .ok_or_else(|| self.no_release())?;
+        match intent {
+            Intent::Rollback(Some(number)) => record.revision(*number),
+            Intent::Recover => record
+                .last_healthy()
+                .ok_or_else(|| Error::new("no other version has been healthy")),
+            _ => record.previous_good().ok_or_else(|| {
+                Error::new("there is no earlier good revision to go back to")
+                    .hint("`regatta history` lists the revisions; name one with --to")
+            }),
+        }
+    }
+
+    pub(crate) fn no_release(&self) -> Error {
+        let address = self.driver.address();
+        let message = format!(
+            "there is no release {} in namespace {} on {}",
+            address.app, address.namespace, address.target
+        );
+        Error::new(message).hint("check --app, -n and --context")
+    }
+}

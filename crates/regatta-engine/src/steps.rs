@@ -1,0 +1,260 @@
+//! The steps of one release as a graph: its changes, and the waits between them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use regatta_core::driver::{Finish, Receipt};
+use regatta_core::error::Category;
+use regatta_core::graph::{Graph, NodeId};
+use regatta_core::object::ObjectId;
+use regatta_core::order::Until;
+use regatta_core::plan::{Change, Plan, Stage, Verb};
+use regatta_core::record::Seal;
+use regatta_core::wait::Decision;
+use regatta_core::{Error, Result};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::lock::Held;
+use crate::monitor::Monitor;
+use crate::{Engine, Event, runner};
+
+/// How far one change got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Skipped,
+    /// It was sent, and the run ended before the answer came.
+    Started,
+    Failed,
+    Made(Option<Seal>),
+}
+
+pub enum Step<'a> {
+    /// The change at this position in the plan.
+    Make(usize),
+    /// Waits for one object to be healthy, or for the whole release.
+    Await(Option<&'a ObjectId>),
+    /// Joins one stage to the next.
+    Join,
+}
+
+pub fn graph(plan: &Plan, waits: bool) -> Result<Graph<Step<'_>>> {
+    let mut graph = Graph::default();
+    let makes: HashMap<&ObjectId, NodeId> = (plan.changes.iter().enumerate())
+        .map(|(at, change)| (&change.preview.id, graph.add(Step::Make(at))))
+        .collect();
+    let mut awaits: HashMap<&ObjectId, NodeId> = HashMap::new();
+    for change in &plan.changes {
+        for edge in &change.after {
+            let mut first = makes.get(&edge.after).copied();
+            if waits && edge.until == Until::Healthy {
+                first = Some(*awaits.entry(&edge.after).or_insert_with(|| {
+                    let node = graph.add(Step::Await(Some(&edge.after)));
+                    graph.require(node, first);
+                    node
+                }));
+            }
+            graph.require(makes[&change.preview.id], first);
+        }
+    }
+
+    let stages: BTreeSet<Stage> = plan
+        .changes
+        .iter()
+        .map(|change| change.stage)
+        .chain([Stage::Write])
+        .collect();
+    let mut previous = None;
+    for stage in stages {
+        let end = graph.add(if waits && stage == Stage::Write {
+            Step::Await(None)
+        } else {
+            Step::Join
+        });
+        for change in plan.changes.iter().filter(|change| change.stage == stage) {
+            let node = makes[&change.preview.id];
+            graph.require(end, [node]);
+            graph.require(node, previous);
+        }
+        previous = Some(end);
+    }
+
+    let Some(cycle) = graph.cycle() else {
+        return Ok(graph);
+    };
+    let names: Vec<String> = cycle
+        .iter()
+        .filter_map(|&node| subject(plan, &graph.nodes()[node]))
+        .map(ObjectId::to_string)
+        .collect();
+    Err(
+        Error::new(format!("these wait for each other: {}", names.join(", ")))
+            .hint("apply them in two steps"),
+    )
+}
+
+fn subject<'a>(plan: &'a Plan, step: &Step<'a>) -> Option<&'a ObjectId> {
+    match step {
+        Step::Make(at) => Some(&plan.changes[*at].preview.id),
+        Step::Await(id) => *id,
+        Step::Join => None,
+    }
+}
+
+/// What has come of the steps so far.
+#[derive(Default)]
+pub struct Tally {
+    pub progress: Vec<Progress>,
+    pub errors: Vec<Error>,
+    pub holds: Vec<(ObjectId, String)>,
+    /// How many steps have succeeded.
+    pub passed: usize,
+}
+
+pub struct Steps<'a> {
+    pub engine: Engine<'a>,
+    pub plan: &'a Plan,
+    pub graph: &'a Graph<Step<'a>>,
+    /// `None` if nothing is written.
+    pub lock: Option<&'a Held<'a>>,
+    /// `None` if nothing is waited for.
+    pub monitor: Option<&'a Monitor<'a>>,
+    pub timeout: Duration,
+    pub tally: Mutex<Tally>,
+}
+
+impl Steps<'_> {
+    pub async fn run(&self) {
+        self.tally().progress = vec![Progress::Skipped; self.plan.changes.len()];
+        let (steps, deadline) = (self.graph.nodes(), Instant::now() + self.timeout);
+        let work = |node: NodeId| async move {
+            let result = match steps[node] {
+                Step::Make(at) => self.make(at).await.map(|()| true),
+                Step::Await(only) => self.wait(only, deadline).await,
+                Step::Join => Ok(true),
+            };
+            let mut tally = self.tally();
+            let passed = result.unwrap_or_else(|error| {
+                tally.errors.push(error.masked(&self.plan.mask));
+                false
+            });
+            tally.passed += usize::from(passed);
+            passed
+        };
+        let skip = |node: NodeId, failed: NodeId| {
+            if let Step::Make(at) = steps[node] {
+                let after = subject(self.plan, &steps[failed]);
+                self.engine.report(Event::Skipped {
+                    change: &self.plan.changes[at],
+                    after,
+                });
+            }
+        };
+        runner::run(self.graph, self.engine.cancel, work, skip).await;
+    }
+
+    async fn make(&self, at: usize) -> Result<()> {
+        let change = &self.plan.changes[at];
+        self.lock.map(Held::check).transpose()?;
+        self.tally().progress[at] = Progress::Started;
+        self.engine.report(Event::Started(change));
+        let made = match self.lock {
+            Some(_) => {
+                timeout(
+                    self.timeout,
+                    self.engine.driver.make(change, self.finish(change)),
+                )
+                .await
+            }
+            None => Ok(Ok(Receipt::default())),
+        };
+        match made.unwrap_or_else(|_| Err(self.overdue(change))) {
+            Ok(receipt) => {
+                self.tally().progress[at] = Progress::Made(receipt.seal);
+                self.engine.report(Event::Made(change));
+                self.monitor
+                    .inspect(|monitor| monitor.wrote(&change.preview.id, receipt.stamp));
+                Ok(())
+            }
+            Err(error) => {
+                self.tally().progress[at] = Progress::Failed;
+                self.engine.report(Event::Failed(change));
+                Err(error.about(&change.preview.id))
+            }
+        }
+    }
+
+    /// A namespace can take minutes to empty, and may hold the record that this run has to close.
+    fn finish(&self, change: &Change) -> Finish {
+        let makes_way = change.stage == Stage::Write;
+        if makes_way || (self.monitor.is_some() && !change.preview.id.is_namespace()) {
+            Finish::Gone
+        } else {
+            Finish::Accepted
+        }
+    }
+
+    fn overdue(&self, change: &Change) -> Error {
+        let verb = change.preview.action.verb();
+        let error = Error::new(format!(
+            "the {} is not done after {}",
+            verb.word(),
+            self.timeout_in_words()
+        ));
+        match verb {
+            Verb::Update => error.hint("run again to continue, with a longer --timeout"),
+            _ => {
+                error.hint("a finalizer may be holding the old object; once it is gone, run again")
+            }
+        }
+    }
+
+    /// False if a person has to act.
+    async fn wait(&self, only: Option<&ObjectId>, deadline: Instant) -> Result<bool> {
+        let Some(monitor) = self.monitor else {
+            return Ok(true);
+        };
+        let Some(decision) = self
+            .engine
+            .cancel
+            .run_until_cancelled(timeout_at(deadline, monitor.decision(only)))
+            .await
+        else {
+            return Ok(false);
+        };
+        let late = |(id, why)| {
+            (
+                id,
+                format!("not healthy after {}: {why}", self.timeout_in_words()),
+            )
+        };
+        let failures = match decision.ok().transpose()? {
+            Some(Decision::Pass) => return Ok(true),
+            Some(Decision::Held(holds)) => {
+                self.tally().holds.extend(holds);
+                return Ok(false);
+            }
+            Some(Decision::Fail(failures)) => failures,
+            Some(Decision::Wait) | None => monitor.unready().into_iter().map(late).collect(),
+        };
+        Error::all(
+            failures
+                .into_iter()
+                .map(|(id, why)| Error::of(Category::Unhealthy, why).about(&id)),
+        )
+        .map(|()| true)
+    }
+
+    fn timeout_in_words(&self) -> String {
+        format!(
+            "{:#}",
+            SignedDuration::try_from(self.timeout).unwrap_or(SignedDuration::MAX)
+        )
+    }
+
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

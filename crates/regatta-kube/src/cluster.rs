@@ -1,0 +1,198 @@
+//! A connected cluster, and where on it a release lives.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use regatta_core::desired::Scopes;
+use regatta_core::health::Rules;
+use regatta_core::object::Object;
+use regatta_core::record::Record;
+use regatta_core::{Error, Result};
+
+use crate::api::Api;
+use crate::discovery::{Discovery, Resource};
+use crate::kubeconfig::Context;
+use crate::marks::{Owner, People, dns_label};
+use crate::release::Release;
+use crate::store;
+
+pub struct Cluster {
+    pub(crate) name: String,
+    pub(crate) api: Api,
+    default_namespace: String,
+    discovery: RwLock<Arc<Discovery>>,
+}
+
+pub struct Settings {
+    /// Globs of the field managers that stand for people.
+    pub people: Vec<String>,
+    pub health_rules: Rules,
+}
+
+/// The namespace of a release's record, and of its objects that name none.
+pub struct Home {
+    pub namespace: String,
+    pub(crate) by_hand: bool,
+}
+
+impl Home {
+    /// The same namespace, as one that nobody named.
+    #[must_use]
+    pub fn implied(self) -> Self {
+        Self {
+            by_hand: false,
+            ..self
+        }
+    }
+}
+
+/// Why a release is looked for. It decides what a forgotten `-n` may be taken to mean.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Opening {
+    /// To apply a source, which starts a release if there is none.
+    Apply,
+    Read,
+    Change,
+}
+
+impl Cluster {
+    pub async fn connect(Context { name, config }: Context) -> Result<Arc<Self>> {
+        let default_namespace = config.default_namespace.clone();
+        let connect = async {
+            let api = Api::new(config).await?;
+            let discovery = Arc::new(Discovery::fetch(&api).await?).into();
+            Ok(Arc::new(Self {
+                name: name.clone(),
+                api,
+                default_namespace,
+                discovery,
+            }))
+        };
+        connect
+            .await
+            .map_err(|error: Error| error.context(format!("target {name}")))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn scopes(&self, objects: &[Object]) -> Scopes {
+        Scopes::new(self.discovery().cluster_wide_kinds(), objects)
+    }
+
+    /// `given`, else the one namespace that `objects` name, else the context's.
+    pub fn home(&self, given: Option<&str>, objects: &[Object]) -> Result<Option<Home>> {
+        if let Some(namespace) = given {
+            return Ok(Some(Home {
+                namespace: namespace.to_owned(),
+                by_hand: true,
+            }));
+        }
+        let Some(namespace) = self.scopes(objects).sole_namespace(objects)? else {
+            return Ok(None);
+        };
+        dns_label(&namespace).map_err(|hint| {
+            Error::new(format!("`{namespace}` cannot be a namespace")).hint(hint)
+        })?;
+        Ok(Some(Home {
+            namespace,
+            by_hand: false,
+        }))
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        &self.default_namespace
+    }
+
+    /// The home of a release for which nothing names a namespace: the context's, unless the app
+    /// has no record there and has one elsewhere.
+    pub async fn find_home(&self, app: &str, opening: Opening) -> Result<Home> {
+        let home = |namespace: &str| Home {
+            namespace: namespace.to_owned(),
+            by_hand: false,
+        };
+        let owner = |namespace: &str| Owner {
+            app: app.to_owned(),
+            namespace: namespace.to_owned(),
+        };
+        let default = &self.default_namespace;
+        if store::read(&self.api, &owner(default)).await?.is_some() {
+            return Ok(home(default));
+        }
+        let mut elsewhere = Vec::new();
+        for namespace in store::namespaces_with_record(&self.api, app).await? {
+            let record = store::read(&self.api, &owner(&namespace))
+                .await?
+                .map(|stored| stored.record);
+            // What is left of a destroyed release does not stand in the way of a new one.
+            let counts = |record: &Record| opening != Opening::Apply || record.current().is_some();
+            elsewhere.extend(
+                record
+                    .filter(counts)
+                    .map(|record| (namespace, record.placed_by_hand)),
+            );
+        }
+        match (&elsewhere[..], opening) {
+            ([], _) => Ok(home(default)),
+            ([(only, _)], Opening::Read) | ([(only, false)], Opening::Change) => Ok(home(only)),
+            ([(first, _), ..], _) => {
+                let list: Vec<&str> = elsewhere
+                    .iter()
+                    .map(|(namespace, _)| namespace.as_str())
+                    .collect();
+                let second = if opening == Opening::Apply {
+                    format!(", or -n {default} to start another")
+                } else {
+                    String::new()
+                };
+                Err(Error::usage(format!(
+                    "the release {app} lives in namespace {}, not in {default}",
+                    list.join(" and in ")
+                ))
+                .hint(format!("pass -n {first}{second}")))
+            }
+        }
+    }
+
+    pub fn release(self: &Arc<Self>, app: &str, home: Home, settings: Settings) -> Release {
+        let owner = Owner {
+            app: app.to_owned(),
+            namespace: home.namespace,
+        };
+        Release::new(
+            Arc::clone(self),
+            owner,
+            home.by_hand,
+            People::new(&settings.people),
+            settings.health_rules,
+        )
+    }
+
+    pub(crate) fn discovery(&self) -> Arc<Discovery> {
+        Arc::clone(
+            &self
+                .discovery
+                .read()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
+    }
+
+    /// Asks again only if `resource` is new.
+    pub(crate) async fn discovery_with(&self, resource: &Resource) -> Result<Arc<Discovery>> {
+        let known = self.discovery();
+        match known.exactly(&resource.api_version, &resource.kind) {
+            Some(_) => Ok(known),
+            None => self.rediscover().await,
+        }
+    }
+
+    /// Asks again which kinds there are, after something may have added some.
+    pub(crate) async fn rediscover(&self) -> Result<Arc<Discovery>> {
+        let fresh = Arc::new(Discovery::fetch(&self.api).await?);
+        *self
+            .discovery
+            .write()
+            .unwrap_or_else(PoisonError::into_inner) = Arc::clone(&fresh);
+        Ok(fresh)
+    }
+}

@@ -1,0 +1,137 @@
+//! Picks a context from the kubeconfig, found as kubectl finds it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use kube_client::Config;
+use kube_client::config::{KubeConfigOptions, Kubeconfig};
+use regatta_core::{Error, Result};
+use wildmatch::WildMatch;
+
+const MOST_NAMES_LISTED: usize = 12;
+
+/// A cluster and the credentials for it, not yet connected.
+pub struct Context {
+    pub name: String,
+    pub(crate) config: Config,
+}
+
+impl Context {
+    /// The one context that `globs` match; with no glob, `preferred` if there is such a context,
+    /// else the current one.
+    pub async fn select(
+        file: Option<&Path>,
+        globs: &[String],
+        preferred: Option<&str>,
+    ) -> Result<Self> {
+        let Some(kubeconfig) = load(file)? else {
+            let config = Config::incluster().ok().filter(|_| globs.is_empty());
+            let config = config.ok_or_else(|| {
+                Error::new("there is no kubeconfig")
+                    .hint("pass --kubeconfig FILE, or set KUBECONFIG")
+            })?;
+            return Ok(Self {
+                name: "in-cluster".to_owned(),
+                config,
+            });
+        };
+        let is_known = |name: &&str| {
+            kubeconfig
+                .contexts
+                .iter()
+                .any(|context| context.name == *name)
+        };
+        let name = match preferred.filter(is_known) {
+            Some(name) if globs.is_empty() => name.to_owned(),
+            _ => pick(&kubeconfig, globs)?,
+        };
+        let options = KubeConfigOptions {
+            context: Some(name.clone()),
+            ..KubeConfigOptions::default()
+        };
+        let config = Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .map_err(|error| {
+                Error::new(format!("cannot use context {name}: {error}"))
+                    .hint("correct it in the kubeconfig")
+            })?;
+        Ok(Self { name, config })
+    }
+}
+
+fn load(file: Option<&Path>) -> Result<Option<Kubeconfig>> {
+    let mut files: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => env::split_paths(&list).collect(),
+        None => env::home_dir()
+            .map(|home| home.join(".kube/config"))
+            .into_iter()
+            .collect(),
+    };
+    files.retain(|file| file.exists());
+    if let Some(file) = file {
+        files = vec![file.to_owned()];
+    }
+    let mut merged = None;
+    for file in files {
+        let earlier: Kubeconfig = merged.unwrap_or_default();
+        let read = Kubeconfig::read_from(&file).and_then(|next| earlier.merge(next));
+        merged = Some(read.map_err(|error| {
+            // The parser quotes the lines around a mistake, and those may hold credentials.
+            let error = error.to_string();
+            let reason = error.lines().next().unwrap_or_default();
+            Error::new(format!(
+                "cannot read the kubeconfig {}: {reason}",
+                file.display()
+            ))
+            .hint("check --kubeconfig and KUBECONFIG")
+        })?);
+    }
+    Ok(merged)
+}
+
+fn pick(kubeconfig: &Kubeconfig, globs: &[String]) -> Result<String> {
+    let names: Vec<&str> = kubeconfig
+        .contexts
+        .iter()
+        .map(|context| context.name.as_str())
+        .collect();
+    let choices = || format!("pass --context with one of: {}", listed(&names));
+    let current = Vec::from_iter(
+        kubeconfig
+            .current_context
+            .clone()
+            .filter(|name| !name.is_empty()),
+    );
+    let mut matched = Vec::new();
+    for glob in if globs.is_empty() { &current } else { globs } {
+        let pattern = WildMatch::new(glob);
+        if !names.iter().any(|name| pattern.matches(name)) {
+            return Err(
+                Error::new(format!("no context in the kubeconfig matches `{glob}`"))
+                    .hint(choices()),
+            );
+        }
+        matched.extend(names.iter().copied().filter(|name| pattern.matches(name)));
+    }
+    matched.sort_unstable();
+    matched.dedup();
+    match matched[..] {
+        [name] => Ok(name.to_owned()),
+        [] => Err(Error::new("the kubeconfig has no current context").hint(choices())),
+        _ => Err(Error::usage(format!(
+            "--context matches several contexts: {}",
+            listed(&matched)
+        ))
+        .hint("a run has one target; name one of them")),
+    }
+}
+
+fn listed(names: &[&str]) -> String {
+    match names.split_at_checked(MOST_NAMES_LISTED) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ if names.is_empty() => "(it has none)".to_owned(),
+        _ => names.join(", "),
+    }
+}

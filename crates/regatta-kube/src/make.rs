@@ -1,0 +1,329 @@
+//! Makes one change. Every write is conditional on the state that the plan saw.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use regatta_core::desired::Desired;
+use regatta_core::driver::{Finish, Receipt};
+use regatta_core::error::Category;
+use regatta_core::object::{items, text};
+use regatta_core::plan::{Change, Verb};
+use regatta_core::survey::{Finding, Pending};
+use regatta_core::{Error, Result, binding};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::api::{Failure, Reply, Request, Status};
+use crate::metadata::Partial;
+use crate::observe::{Live, Observer, Removal, Step, Subject, Write, check_as_new, keeps_itself};
+use crate::release::Release;
+use crate::{refusal, watch};
+
+/// After this many conflicts that proved harmless, the object's status is changing faster than a
+/// round trip, and the write is tied to its UID alone.
+const EXACT_TRIES: usize = 3;
+const MOST_TRIES: usize = 8;
+/// The server takes a moment to serve a definition or a namespace that it has just stored.
+const CATCHING_UP: Duration = Duration::from_secs(5);
+
+pub async fn change(release: &Release, change: &Change, finish: Finish) -> Result<Receipt> {
+    if let Some(removal) = change.payload.read::<Removal>() {
+        remove(release, removal, finish)
+            .await
+            .map(|()| Receipt::default())
+    } else if let Some(write) = change.payload.read::<Write>() {
+        let object = &write.subject.object;
+        Box::pin(converge(release, change, write))
+            .await
+            .map_err(|error| error.at(object.place()))
+    } else {
+        Err(Error::new(
+            "this change was planned for another kind of target",
+        ))
+    }
+}
+
+async fn converge(release: &Release, change: &Change, planned: &Write) -> Result<Receipt> {
+    let subject = &planned.subject;
+    let (started, mut tries) = (Instant::now(), 0);
+    let mut payload = change.payload.clone();
+    loop {
+        let step = payload
+            .read::<Write>()
+            .map_or(&planned.step, |write| &write.step);
+        let failure = match write(release, subject, step, tries < EXACT_TRIES).await {
+            Ok(reply) => return receipt(release, subject, step, &reply).await,
+            Err(failure) => failure,
+        };
+        let is_catching_up = |status: &Status| {
+            status.code == 404 || status.is_malformed() || status.names_invalid_fields()
+        };
+        if change.preview.unchecked.is_some()
+            && (subject.object.id.is_custom() || failure.is(404))
+            && failure.status().is_some_and(is_catching_up)
+            && started.elapsed() < CATCHING_UP
+        {
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        }
+        tries += 1;
+        if !failure.is(409) || tries == MOST_TRIES {
+            return Err(refusal::explain(&subject.object, failure));
+        }
+
+        // Something wrote to the object. That is often a controller, or this very request, whose
+        // reply was lost.
+        let nothing = Desired::default();
+        let observer = Observer::new(
+            release,
+            release.cluster.discovery_with(&subject.resource).await?,
+            &nothing,
+        );
+        let inspection = observer.inspect(subject, change.entry.as_ref()).await?;
+        match inspection.finding {
+            Finding::Same => {
+                let reply = release.api().send(&Request::get(subject.path())).await?;
+                return Ok(Receipt {
+                    seal: inspection.seal,
+                    ..receipt(release, subject, step, &reply).await?
+                });
+            }
+            Finding::Pending(fresh) if still_holds(change, &fresh) => payload = fresh.payload,
+            Finding::Pending(_) if change.preview.action.verb() == Verb::Create => {
+                return Err(stale("something else has created it since"));
+            }
+            Finding::Pending(_) => {
+                return Err(stale(
+                    "its declared fields have changed on the target since",
+                ));
+            }
+            Finding::Refused(error) => return Err(error),
+        }
+    }
+}
+
+fn still_holds(change: &Change, fresh: &Pending) -> bool {
+    match (
+        change.preview.action.verb(),
+        fresh.payload.read::<Write>().map(|write| &write.step),
+    ) {
+        (Verb::Create | Verb::Replace, Some(Step::Create { .. })) => true,
+        (Verb::Update, Some(Step::Update { .. })) | (Verb::Replace, Some(Step::Replace { .. })) => {
+            fresh.basis == change.basis
+        }
+        _ => false,
+    }
+}
+
+async fn write(
+    release: &Release,
+    subject: &Subject,
+    step: &Step,
+    exactly: bool,
+) -> Result<Reply, Failure> {
+    let (api, path) = (release.api(), subject.path());
+    match step {
+        Step::Create { after: None } => {}
+        Step::Create { after: Some(uid) } => until_gone(release, &path, uid).await?,
+        Step::Replace {
+            uid,
+            resource_version,
+            live,
+        } => {
+            check_as_new(release, subject, live).await?;
+            delete(
+                release,
+                &path,
+                uid,
+                exactly.then_some(resource_version),
+                Finish::Gone,
+            )
+            .await?;
+        }
+        Step::Update {
+            uid,
+            resource_version,
+            body,
+            handover,
+            ..
+        } => {
+            let mut version = exactly.then(|| resource_version.clone());
+            if let Some(entries) = handover {
+                let mut claim = json!({"metadata": {"managedFields": entries}});
+                pin(&mut claim, uid, version);
+                let reply = api
+                    .send(&Request::merge_patch(
+                        path.clone(),
+                        &release.manager,
+                        &claim,
+                    ))
+                    .await?;
+                version =
+                    Some(reply.json::<Partial>()?.metadata.resource_version).filter(|_| exactly);
+            }
+            let mut body = body.clone();
+            pin(&mut body, uid, version);
+            return api
+                .send(&Request::apply(path, &release.manager, &body))
+                .await;
+        }
+    }
+    let request = subject.creation(release, subject.body(release, &mut Vec::new())?);
+    api.send(&request).await
+}
+
+fn pin(body: &mut Value, uid: &str, version: Option<String>) {
+    body["metadata"]["uid"] = uid.into();
+    if let Some(version) = version {
+        body["metadata"]["resourceVersion"] = version.into();
+    }
+}
+
+async fn receipt(
+    release: &Release,
+    subject: &Arc<Subject>,
+    step: &Step,
+    reply: &Reply,
+) -> Result<Receipt> {
+    let id = &subject.object.id;
+    let metadata = reply.json::<Partial>()?.metadata;
+    let mut stamp = watch::stamp(
+        &metadata.uid,
+        metadata.generation,
+        &metadata.resource_version,
+    );
+    if id.is_custom()
+        && matches!(step, Step::Update { generation, .. } if *generation != metadata.generation)
+    {
+        stamp.undated_status = watch::undated_status(&reply.json()?);
+    }
+    if id.is_definition() {
+        until_established(release, subject, reply).await?;
+    }
+    let is_sealable = !matches!(
+        step,
+        Step::Update {
+            is_sealable: false,
+            ..
+        }
+    );
+    Ok(Receipt {
+        seal: is_sealable.then(|| subject.seal(&metadata, &release.manager)),
+        stamp: Some(stamp),
+    })
+}
+
+/// A definition's objects cannot be written before this, so it is waited for even with `--no-wait`.
+async fn until_established(release: &Release, subject: &Subject, written: &Reply) -> Result<()> {
+    #[derive(serde::Deserialize)]
+    struct Definition {
+        #[serde(default)]
+        status: Value,
+    }
+    let mut status = written.json::<Definition>()?.status;
+    for pause in pauses() {
+        let condition = |kind: &str| {
+            items(&status["conditions"])
+                .iter()
+                .find(|condition| condition["type"] == kind)
+        };
+        if let Some(refused) =
+            condition("NamesAccepted").filter(|condition| condition["status"] == "False")
+        {
+            return Err(Error::new(format!(
+                "its names are not accepted: {}",
+                text(&refused["message"])
+            )));
+        }
+        if condition("Established").is_some_and(|condition| condition["status"] == "True") {
+            break;
+        }
+        sleep(pause).await;
+        status = release
+            .api()
+            .send(&Request::get(subject.path()))
+            .await?
+            .json::<Definition>()?
+            .status;
+    }
+    Ok(())
+}
+
+async fn remove(release: &Release, removal: &Removal, finish: Finish) -> Result<()> {
+    let Removal { path, uid, .. } = removal;
+    let mut version = removal.resource_version.clone();
+    for tries in 0.. {
+        match delete(
+            release,
+            path,
+            uid,
+            (tries < EXACT_TRIES).then_some(&version),
+            finish,
+        )
+        .await
+        {
+            Err(failure) if failure.is(409) && tries < MOST_TRIES => {}
+            other => return Ok(other?),
+        }
+        let Some(Live { metadata, .. }) = Live::read(release, path.clone()).await? else {
+            break;
+        };
+        if metadata.uid != *uid {
+            return Err(stale("another object has taken its name since"));
+        }
+        if metadata.owner().as_ref() != Some(&release.owner) {
+            return Err(stale("it no longer belongs to this release"));
+        }
+        if keeps_itself(&metadata) && !removal.was_marked_to_keep {
+            return Err(stale("it has been marked to be kept since"));
+        }
+        version = metadata.resource_version;
+    }
+    Ok(())
+}
+
+async fn delete(
+    release: &Release,
+    path: &str,
+    uid: &str,
+    version: Option<&String>,
+    finish: Finish,
+) -> Result<(), Failure> {
+    // A Job's pods would be orphaned by default.
+    let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid, "resourceVersion": version}});
+    match release
+        .api()
+        .send(&Request::delete(path.to_owned(), &options))
+        .await
+    {
+        Ok(reply)
+            if finish == Finish::Gone && reply.json::<Partial>()?.metadata.is_terminating() =>
+        {
+            until_gone(release, path, uid).await
+        }
+        Err(failure) if !failure.is(404) => Err(failure),
+        _ => Ok(()),
+    }
+}
+
+async fn until_gone(release: &Release, path: &str, uid: &str) -> Result<(), Failure> {
+    for pause in pauses() {
+        let live = Live::read(release, path.to_owned()).await?;
+        if live.is_none_or(|live| live.metadata.uid != uid) {
+            break;
+        }
+        sleep(pause).await;
+    }
+    Ok(())
+}
+
+/// Without end: the engine's timeout bounds every wait.
+fn pauses() -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(Duration::from_millis(20)), |pause| {
+        Some((*pause * 3 / 2).min(Duration::from_secs(1)))
+    })
+}
+
+fn stale(reason: &str) -> Error {
+    binding::stale(Error::of(Category::Stale, reason))
+}

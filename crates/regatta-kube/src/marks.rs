@@ -1,0 +1,103 @@
+//! How an object shows which release owns it, and who else has written to it.
+
+use std::collections::BTreeMap;
+
+use regatta_core::path::FieldPath;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+const APP: &str = "regatta.dev/app";
+const NAMESPACE: &str = "regatta.dev/namespace";
+const MANAGER_PREFIX: &str = "regatta/";
+const LONGEST_MANAGER: usize = 128;
+
+/// Field managers that stand for a person at a tool. A release takes its fields back from them.
+pub const PEOPLE: [&str; 8] = [
+    "kubectl*",
+    "helm",
+    "k9s",
+    "before-first-apply",
+    "dashboard",
+    "headlamp",
+    "node-fetch",
+    "Mozilla",
+];
+
+/// Managers that write whole manifests. When a release adopts an object, it succeeds them.
+const PREDECESSORS: [&str; 7] = [
+    "kubectl",
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "kubectl-last-applied",
+    "kubectl-replace",
+    "helm",
+    "before-first-apply",
+];
+
+/// A release, as its objects name it: by its app and the namespace of its record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub app: String,
+    pub namespace: String,
+}
+
+impl Owner {
+    pub fn of(labels: &BTreeMap<String, String>) -> Option<Self> {
+        Some(Self {
+            app: labels.get(APP)?.clone(),
+            namespace: labels.get(NAMESPACE)?.clone(),
+        })
+    }
+
+    pub fn mark(&self, object: &mut Value) {
+        for (label, value) in [(APP, &self.app), (NAMESPACE, &self.namespace)] {
+            FieldPath::of(&["metadata", "labels", label]).set(object, value.as_str().into());
+        }
+    }
+
+    pub fn selector(&self) -> String {
+        format!("{APP}={},{NAMESPACE}={}", self.app, self.namespace)
+    }
+
+    pub fn manager(&self) -> String {
+        let mut manager = format!("{MANAGER_PREFIX}{}/{}", self.namespace, self.app);
+        manager.truncate(manager.floor_char_boundary(LONGEST_MANAGER));
+        manager
+    }
+}
+
+pub fn is_mark(path: &FieldPath) -> bool {
+    [APP, NAMESPACE]
+        .iter()
+        .any(|label| path.starts_with(&["metadata", "labels", label]))
+}
+
+pub fn is_predecessor(manager: &str) -> bool {
+    PREDECESSORS.contains(&manager) || manager.starts_with(MANAGER_PREFIX)
+}
+
+pub struct People(Vec<WildMatch>);
+
+impl People {
+    pub fn new(globs: &[String]) -> Self {
+        Self(globs.iter().map(|glob| WildMatch::new(glob)).collect())
+    }
+
+    pub fn include(&self, manager: &str) -> bool {
+        self.0.iter().any(|glob| glob.matches(manager))
+    }
+}
+
+/// Checks the name of an app or a namespace. Both end up in labels and in names of Secrets.
+pub fn dns_label(name: &str) -> Result<String, String> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if (1..=63).contains(&name.len()) && name.chars().all(allowed) && name.trim_matches('-') == name
+    {
+        Ok(name.to_owned())
+    } else {
+        Err(
+            "use up to 63 lower-case letters, digits and dashes, with no dash at either end"
+                .to_owned(),
+        )
+    }
+}

@@ -1,0 +1,511 @@
+//! Compares a cluster with the desired state, at the cost of one list for each kind and namespace
+//! plus a few requests for each object that has moved.
+
+mod absent;
+mod existing;
+mod retired;
+mod subject;
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use regatta_core::desired::Desired;
+use regatta_core::driver::Depth;
+use regatta_core::error::Category;
+use regatta_core::mask::Mask;
+use regatta_core::object::{Object, ObjectId, text};
+use regatta_core::order::{self, Edge};
+use regatta_core::record::{Entry, Seal};
+use regatta_core::survey::{Addition, Finding, Observation, Survey, Trial};
+use regatta_core::{Error, Result, field, health};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+pub use self::absent::check_as_new;
+pub use self::existing::Live;
+pub use self::retired::{Removal, keeps_itself};
+pub use self::subject::{Step, Subject, Write};
+use crate::api::{Failure, MOST_IN_FLIGHT, Request, Status};
+use crate::discovery::{Discovery, Resource};
+use crate::metadata::{Metadata, Partial};
+use crate::release::Release;
+use crate::{field_set, refusal, schema};
+
+/// What the comparisons of one survey share.
+pub struct Observer<'a> {
+    release: &'a Release,
+    discovery: Arc<Discovery>,
+    desired: &'a Desired,
+    /// For each object, what it waits for.
+    edges: HashMap<&'a ObjectId, Vec<Edge>>,
+    /// The retired objects that hold each port or route.
+    holders: HashMap<String, Vec<ObjectId>>,
+    retired: HashSet<&'a ObjectId>,
+    namespaces: Memo<String, bool>,
+    autoscalers: Memo<String, Arc<Vec<Value>>>,
+    records: Memo<(String, String), Arc<Option<Vec<ObjectId>>>>,
+    claim_owners: Memo<String, Arc<Option<HashSet<String>>>>,
+    mask: Mutex<Mask>,
+    notes: Mutex<Vec<String>>,
+}
+
+/// What comparing one object gave. It has a seal if the object matches.
+pub struct Inspection {
+    pub finding: Finding,
+    pub seal: Option<Seal>,
+}
+
+type Listed = HashMap<ObjectId, Metadata>;
+
+pub async fn survey(
+    release: &Release,
+    desired: &Desired,
+    recorded: &[Entry],
+    depth: Depth,
+) -> Result<Survey> {
+    let mut observer = Observer::new(release, release.current_discovery().await?, desired);
+    let subjects = observer.subjects();
+    let declared: HashSet<&ObjectId> = desired.objects.iter().map(|object| &object.id).collect();
+    let retiring: Vec<&Entry> = recorded
+        .iter()
+        .filter(|entry| !declared.contains(&entry.id))
+        .collect();
+    observer.retired = retiring.iter().map(|entry| &entry.id).collect();
+    let listed = observer.list(recorded).await?;
+
+    let plural = |object: &Object| {
+        observer
+            .resource(object)
+            .map(|resource| resource.plural.clone())
+            .unwrap_or_default()
+    };
+    let edges = order::edges(&desired.objects, plural);
+    observer.edges = desired
+        .objects
+        .iter()
+        .map(|object| &object.id)
+        .zip(edges)
+        .collect();
+
+    let retirements: Vec<_> = retiring
+        .iter()
+        .map(|entry| observer.retire(entry, listed.get(&entry.id)))
+        .collect();
+    let mut retired = Vec::new();
+    for (object, claims) in in_parallel(retirements).await? {
+        for claim in claims {
+            observer
+                .holders
+                .entry(claim)
+                .or_default()
+                .push(object.entry.id.clone());
+        }
+        retired.push(object);
+    }
+
+    let recorded: HashMap<_, _> = recorded.iter().map(|entry| (&entry.id, entry)).collect();
+    let observations: Vec<_> = (desired.objects.iter().zip(subjects))
+        .map(|(object, subject)| {
+            observer.observe(
+                object,
+                subject,
+                recorded.get(&object.id).copied(),
+                listed.get(&object.id),
+                depth,
+            )
+        })
+        .collect();
+    let declared = in_parallel(observations).await?;
+
+    let mut notes = observer
+        .notes
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner);
+    notes.sort();
+    notes.dedup();
+    Ok(Survey {
+        declared,
+        retired,
+        mask: observer
+            .mask
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner),
+        notes,
+    })
+}
+
+/// Runs them many at a time, and gives the results in order. A slow one holds up no other.
+async fn in_parallel<T>(work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    let numbered: Vec<_> = work
+        .into_iter()
+        .enumerate()
+        .map(async |(at, work)| Ok::<_, Error>((at, work.await?)))
+        .collect();
+    let mut results: Vec<_> = stream::iter(numbered)
+        .buffer_unordered(MOST_IN_FLIGHT)
+        .try_collect()
+        .await?;
+    results.sort_unstable_by_key(|(at, _)| *at);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(release: &'a Release, discovery: Arc<Discovery>, desired: &'a Desired) -> Self {
+        Self {
+            release,
+            discovery,
+            desired,
+            edges: HashMap::new(),
+            holders: HashMap::new(),
+            retired: HashSet::new(),
+            namespaces: Memo::default(),
+            autoscalers: Memo::default(),
+            records: Memo::default(),
+            claim_owners: Memo::default(),
+            mask: Mutex::new(Mask::of(desired)),
+            notes: Mutex::default(),
+        }
+    }
+
+    fn subjects(&self) -> Vec<Option<Arc<Subject>>> {
+        let mut scaled = HashSet::new();
+        for scaler in self
+            .desired
+            .objects
+            .iter()
+            .filter(|object| subject::is_autoscaler(&object.id))
+        {
+            scaled.insert((
+                scaler.id.namespace.as_str(),
+                subject::scale_target(scaler.body()),
+            ));
+        }
+        let subject = |object: &Arc<Object>| {
+            let id = &object.id;
+            let is_scaled =
+                scaled.contains(&(id.namespace.as_str(), (id.kind.as_str(), id.name.as_str())));
+            Some(Arc::new(Subject::new(
+                Arc::clone(object),
+                self.resource(object)?,
+                &self.desired.ignore,
+                is_scaled,
+            )))
+        };
+        self.desired.objects.iter().map(subject).collect()
+    }
+
+    fn resource(&self, object: &Object) -> Option<Arc<Resource>> {
+        let served = self
+            .discovery
+            .exactly(object.api_version(), &object.id.kind);
+        served.or_else(|| Resource::defined_by(self.definition(&object.id)?, object).map(Arc::new))
+    }
+
+    /// The definition of an object's kind, if the release has it.
+    fn definition(&self, id: &ObjectId) -> Option<&'a Object> {
+        let defines = |object: &&Arc<Object>| {
+            object.id.is_definition() && {
+                let spec = &object.body()["spec"];
+                (text(&spec["group"]), text(&spec["names"]["kind"])) == id.group_kind()
+            }
+        };
+        self.desired.objects.iter().find(defines).map(AsRef::as_ref)
+    }
+
+    /// The metadata of the release's live objects. What cannot be listed is asked for by name later.
+    async fn list(&self, recorded: &[Entry]) -> Result<Listed> {
+        let collections: HashSet<_> = recorded
+            .iter()
+            .map(|entry| (&entry.api_version, &entry.id.kind, &entry.id.namespace))
+            .collect();
+        let lists = collections
+            .into_iter()
+            .map(async |(api_version, kind, namespace)| {
+                let Some(resource) = self.discovery.closest(api_version, kind) else {
+                    return Ok(Vec::new());
+                };
+                let request = Request::get(resource.collection(namespace))
+                    .query("labelSelector", self.release.owner.selector());
+                let found = match self
+                    .release
+                    .api()
+                    .list::<Partial>(&request.metadata_only())
+                    .await
+                {
+                    Ok(listing) => listing.items,
+                    Err(Failure::Refused(_)) => Vec::new(),
+                    Err(failure) => return Err(Error::from(failure)),
+                };
+                let group = regatta_core::object::group_of(api_version);
+                let identify = |Partial { metadata }| {
+                    (
+                        ObjectId::new(group, kind, namespace, &metadata.name),
+                        metadata,
+                    )
+                };
+                Ok(found.into_iter().map(identify).collect())
+            });
+        Ok(try_join_all(lists).await?.into_iter().flatten().collect())
+    }
+
+    async fn observe(
+        &self,
+        object: &Arc<Object>,
+        subject: Option<Arc<Subject>>,
+        recorded: Option<&Entry>,
+        listed: Option<&Metadata>,
+        depth: Depth,
+    ) -> Result<Observation> {
+        let inspected = match &subject {
+            None => Err(self.discovery.unknown_kind(object)),
+            Some(subject) => match self
+                .unmoved(subject, recorded, listed)
+                .filter(|_| depth != Depth::Full)
+            {
+                Some(seal) => Ok(Inspection {
+                    finding: Finding::Same,
+                    seal: Some(seal),
+                }),
+                None => Box::pin(self.inspect(subject, recorded)).await,
+            },
+        };
+        let Inspection { finding, seal } = match inspected {
+            Err(error) if error.is(Category::Unreachable) => return Err(error),
+            Err(error) => Inspection {
+                finding: Finding::Refused(error),
+                seal: None,
+            },
+            Ok(inspection) => inspection,
+        };
+        let has_status = subject.is_some_and(|subject| subject.resource.has_status);
+        let is_finished = matches!(finding, Finding::Same)
+            && listed.is_none()
+            && subject::cleans_itself_up(object);
+        Ok(Observation {
+            entry: Entry {
+                id: object.id.clone(),
+                api_version: object.api_version().to_owned(),
+                digest: Some(object.digest()),
+                seal,
+                watched: !is_finished
+                    && health::needs_watching(
+                        object.body(),
+                        has_status,
+                        &self.release.health_rules,
+                    ),
+                kept: false,
+            },
+            finding,
+            after: self.edges.get(&object.id).cloned().unwrap_or_default(),
+            additions: listed
+                .map(|live| self.additions(object, live))
+                .unwrap_or_default(),
+            object: Arc::clone(object),
+        })
+    }
+
+    /// The object's seal, if it has not moved since it was last known to match.
+    fn unmoved(
+        &self,
+        subject: &Subject,
+        recorded: Option<&Entry>,
+        listed: Option<&Metadata>,
+    ) -> Option<Seal> {
+        let (recorded, live) = (
+            recorded?.seal?,
+            listed.filter(|live| !live.is_terminating())?,
+        );
+        Some(subject.seal(live, &self.release.manager)).filter(|&seal| recorded.holds_for(seal))
+    }
+
+    /// The full comparison.
+    pub async fn inspect(
+        &self,
+        subject: &Arc<Subject>,
+        recorded: Option<&Entry>,
+    ) -> Result<Inspection> {
+        let object = &subject.object;
+        if self
+            .discovery
+            .exactly(object.api_version(), &object.id.kind)
+            .is_none()
+        {
+            return self.inspect_unserved(subject).await;
+        }
+        // An object that is not on record is most likely new, which one request can show.
+        if recorded.is_none()
+            && let Some(inspection) = self.inspect_absent(subject).await?
+        {
+            return Ok(inspection);
+        }
+        for is_last_try in [false, false, true] {
+            let inspection = match Live::read(self.release, subject.path()).await? {
+                Some(live) => {
+                    self.inspect_existing(subject, recorded, &live, is_last_try)
+                        .await?
+                }
+                None if subject::has_run(object, recorded) => Some(Inspection {
+                    finding: Finding::Same,
+                    seal: recorded.and_then(|entry| entry.seal),
+                }),
+                None => self.inspect_absent(subject).await?,
+            };
+            if let Some(inspection) = inspection {
+                return Ok(inspection);
+            }
+        }
+        Err(
+            Error::new("it keeps being created and deleted by something else")
+                .hint("run again when it has settled"),
+        )
+    }
+
+    fn additions(&self, object: &Object, live: &Metadata) -> Vec<Addition> {
+        let mut additions = Vec::new();
+        for entry in live
+            .managed_fields
+            .iter()
+            .filter(|entry| !entry.is_status() && self.release.people.include(&entry.manager))
+        {
+            let paths = field_set::paths(&entry.fields());
+            let added = paths.iter().filter(|path| {
+                path.get(object.body()).is_none() && !existing::is_bookkeeping(path)
+            });
+            // A list item's key comes with its value, and one mention is enough.
+            let added = added.filter(|path| path.last_field() != Some("name"));
+            additions.extend(added.map(|path| Addition {
+                field: field::label(object, path),
+                by: entry.manager.clone(),
+            }));
+        }
+        additions
+    }
+
+    /// What a failed dry run comes to: an error, or one that another change may put right.
+    fn blocked(
+        &self,
+        subject: &Subject,
+        failure: Failure,
+        displaces: &[ObjectId],
+    ) -> Result<Trial> {
+        let object = &subject.object;
+        let Some(status) = failure.status().filter(|status| !status.is_missing_right()) else {
+            return Err(failure.into());
+        };
+        let mut by = self.possible_cures(&object.id, status);
+        let is_taken = status
+            .details
+            .causes
+            .iter()
+            .any(|cause| cause.message.contains("already allocated"));
+        if is_taken || status.is_denial() {
+            by.extend_from_slice(displaces);
+        }
+        let definition = self.definition(&object.id);
+        if let Some(definition) =
+            definition.filter(|_| status.is_malformed() || status.names_invalid_fields())
+        {
+            schema::check(object, definition)?;
+            by.push(definition.id.clone());
+        }
+        let error = refusal::explain(object, failure);
+        if by.is_empty() {
+            Err(error)
+        } else {
+            Ok(Trial::Blocked { by, error })
+        }
+    }
+
+    fn possible_cures(&self, id: &ObjectId, status: &Status) -> Vec<ObjectId> {
+        let before = |id: &ObjectId| {
+            self.edges
+                .get(id)
+                .into_iter()
+                .flatten()
+                .map(|edge| edge.after.clone())
+        };
+        let is_handler = |id: &ObjectId| order::is_handler(id);
+        let mut cures: Vec<ObjectId> = before(id).collect();
+        if status.is_unreachable_webhook() || status.code == 503 {
+            // The handler, its server, and what its server is configured with.
+            cures.retain(is_handler);
+            for _ in 0..2 {
+                cures.extend(cures.iter().flat_map(before).collect::<Vec<_>>());
+            }
+        } else if status.is_denial() {
+            cures.retain(is_handler);
+        } else if matches!(status.code, 403 | 404) {
+            cures.retain(|cure| {
+                !["ConfigMap", "Secret", "PersistentVolumeClaim"].contains(&cure.kind.as_str())
+            });
+            let is_quota = |other: &ObjectId| {
+                other.kind == "ResourceQuota" && other.namespace == id.namespace && other != id
+            };
+            cures.extend(
+                self.desired
+                    .objects
+                    .iter()
+                    .map(|object| object.id.clone())
+                    .filter(is_quota),
+            );
+        } else {
+            cures.clear();
+        }
+        cures
+    }
+
+    /// The retired objects that hold a port or a route that `object` asks for.
+    fn displaced_by(&self, object: &Object) -> Vec<ObjectId> {
+        let claims = order::exclusive_claims(&object.id, object.body());
+        let mut holders: Vec<ObjectId> = claims
+            .iter()
+            .filter_map(|claim| self.holders.get(claim))
+            .flatten()
+            .cloned()
+            .collect();
+        holders.sort();
+        holders.dedup();
+        holders
+    }
+
+    fn learn_secret(&self, id: &ObjectId, live: &Value) {
+        if id.is_secret() {
+            self.mask
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .learn(live);
+        }
+    }
+
+    fn note(&self, note: String) {
+        self.notes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(note);
+    }
+}
+
+/// Answers that many objects need, each asked for once.
+struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    async fn get(&self, key: K, ask: impl Future<Output = Result<V>>) -> Result<V> {
+        let cell = Arc::clone(
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(key)
+                .or_default(),
+        );
+        cell.get_or_try_init(|| ask).await.cloned()
+    }
+}

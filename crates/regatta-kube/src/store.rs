@@ -1,0 +1,290 @@
+//! Keeps a release's record, and the contents of its revisions, in Secrets beside it.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use futures::future::try_join_all;
+use regatta_core::desired::Desired;
+use regatta_core::driver::{Stored, Token};
+use regatta_core::ignore::Ignore;
+use regatta_core::object::Object;
+use regatta_core::origin::Origin;
+use regatta_core::record::Record;
+use regatta_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::{Api, Failure, Reply, Request};
+use crate::discovery::Resource;
+use crate::marks::Owner;
+use crate::metadata::{Metadata, Partial};
+
+const RECORD_OF: &str = "regatta.dev/record";
+const REVISION_OF: &str = "regatta.dev/revision-of";
+const REVISION: &str = "regatta.dev/revision";
+const PARTS: &str = "regatta.dev/parts";
+
+/// A Secret holds 1 MiB.
+const LARGEST_PART: usize = 1_000_000;
+const COMPRESSION: i32 = 3;
+
+#[derive(Deserialize)]
+struct Secret {
+    metadata: Metadata,
+    #[serde(default)]
+    data: Data,
+}
+
+#[derive(Default, Deserialize)]
+struct Data {
+    #[serde(default, rename = "json.zst")]
+    packed: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents<Objects, Rules> {
+    objects: Objects,
+    ignore: Rules,
+}
+
+pub async fn read(api: &Api, owner: &Owner) -> Result<Option<Stored>> {
+    let read = async {
+        let Some(reply) = api.find(record_path(owner)).await? else {
+            return Ok(None);
+        };
+        let (metadata, packed) = open(&reply)?;
+        let record = Record::from_json(&unpack(&packed)?)?;
+        Ok(Some(Stored {
+            record,
+            token: Token(metadata.resource_version),
+        }))
+    };
+    let Owner { app, namespace } = owner;
+    read.await.map_err(|error: Error| {
+        error.context(format!(
+            "cannot read the record, Secret {namespace}/regatta.{app}"
+        ))
+    })
+}
+
+pub async fn swap(
+    api: &Api,
+    owner: &Owner,
+    record: &Record,
+    expected: Option<&Token>,
+) -> Result<Option<Token>, Failure> {
+    let packed = pack(record)?;
+    if packed.len() > LARGEST_PART {
+        return Err(Error::new("its list of objects is over 1 MiB")
+            .hint("split the release into several apps")
+            .into());
+    }
+    let mut secret = secret(
+        &record_name(owner),
+        "record",
+        &json!({RECORD_OF: owner.app}),
+        &packed,
+    );
+    let request = match expected {
+        None => Request::create(
+            secrets().collection(&owner.namespace),
+            &owner.manager(),
+            &secret,
+        ),
+        Some(Token(version)) => {
+            secret["metadata"]["resourceVersion"] = version.as_str().into();
+            Request::put(record_path(owner), &owner.manager(), &secret)
+        }
+    };
+    match api.send(&request.urgent()).await {
+        Ok(reply) => Ok(Some(Token(
+            reply.json::<Partial>()?.metadata.resource_version,
+        ))),
+        Err(failure) if failure.is(409) || (failure.is(404) && expected.is_some()) => Ok(None),
+        Err(failure) => Err(failure),
+    }
+}
+
+pub async fn delete(api: &Api, owner: &Owner, Token(version): &Token) -> Result<()> {
+    let options = json!({"preconditions": {"resourceVersion": version}});
+    discard(api, record_path(owner), &options)
+        .await
+        .map_err(|error| error.context("cannot delete the record"))
+}
+
+/// Empty for a user who may not look across namespaces.
+pub async fn namespaces_with_record(api: &Api, app: &str) -> Result<Vec<String>> {
+    match labelled(api, "", RECORD_OF, app).await {
+        Ok(found) => Ok(found
+            .into_iter()
+            .map(|secret| secret.metadata.namespace)
+            .collect()),
+        Err(failure) if failure.is(403) => Ok(Vec::new()),
+        Err(failure) => Err(failure.into()),
+    }
+}
+
+pub async fn save_revision(api: &Api, owner: &Owner, number: u32, desired: &Desired) -> Result<()> {
+    let objects: Vec<&Value> = desired.objects.iter().map(|object| object.body()).collect();
+    let packed = pack(&Contents {
+        objects,
+        ignore: &desired.ignore,
+    })?;
+    let parts = packed.chunks(LARGEST_PART);
+    let labels = json!({REVISION_OF: owner.app, REVISION: number.to_string(), PARTS: parts.len().to_string()});
+    let writes = parts.enumerate().map(|(part, bytes)| {
+        let name = part_name(owner, number, part);
+        let secret = secret(&name, "revision", &labels, bytes);
+        async move {
+            // The server takes many times as long over a large apply as over a create.
+            let create = Request::create(
+                secrets().collection(&owner.namespace),
+                &owner.manager(),
+                &secret,
+            );
+            match api.send(&create).await {
+                Err(failure) if failure.is(409) => {
+                    api.send(&Request::put(
+                        secrets().path(&owner.namespace, &name),
+                        &owner.manager(),
+                        &secret,
+                    ))
+                    .await
+                }
+                other => other,
+            }
+        }
+    });
+    let saved = try_join_all(writes).await.map(drop);
+    saved.map_err(|failure| Error::from(failure).context(format!("cannot store revision {number}")))
+}
+
+pub async fn load_revision(
+    api: &Api,
+    owner: &Owner,
+    number: u32,
+) -> Result<(Vec<Object>, Vec<Ignore>)> {
+    let part = async |part| {
+        let reply = api
+            .find(secrets().path(&owner.namespace, &part_name(owner, number, part)))
+            .await?;
+        let gone = || {
+            Error::new("its contents are not stored")
+                .hint("pick another revision, or apply the source again")
+        };
+        open(&reply.ok_or_else(gone)?)
+    };
+    let load = async {
+        let (first, mut packed) = part(0).await?;
+        let parts = first
+            .labels
+            .get(PARTS)
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(1);
+        for (_, bytes) in try_join_all((1..parts).map(part)).await? {
+            packed.extend(bytes);
+        }
+        let contents: Contents<Vec<Value>, _> =
+            serde_json::from_slice(&unpack(&packed)?).map_err(|_| damaged())?;
+        let origin = Origin::named(&format!("revision {number}"));
+        let objects = contents
+            .objects
+            .into_iter()
+            .map(|body| Object::new(body, origin.clone()));
+        Ok((objects.collect::<Result<_>>()?, contents.ignore))
+    };
+    load.await
+        .map_err(|error: Error| error.context(format!("cannot read revision {number}")))
+}
+
+pub async fn retain_revisions(api: &Api, owner: &Owner, numbers: &[u32]) -> Result<()> {
+    let stored = labelled(api, &owner.namespace, REVISION_OF, &owner.app).await?;
+    let is_old = |part: &&Partial| {
+        let number = part
+            .metadata
+            .labels
+            .get(REVISION)
+            .and_then(|number| number.parse().ok());
+        number.is_some_and(|number| !numbers.contains(&number))
+    };
+    let deletes = stored.iter().filter(is_old).map(async |part| {
+        let options = json!({"preconditions": {"uid": part.metadata.uid}});
+        discard(
+            api,
+            secrets().path(&owner.namespace, &part.metadata.name),
+            &options,
+        )
+        .await
+    });
+    try_join_all(deletes)
+        .await
+        .map(drop)
+        .map_err(|error| error.context("cannot delete old revisions"))
+}
+
+async fn labelled(
+    api: &Api,
+    namespace: &str,
+    label: &str,
+    app: &str,
+) -> Result<Vec<Partial>, Failure> {
+    let request = Request::get(secrets().collection(namespace))
+        .query("labelSelector", format!("{label}={app}"));
+    Ok(api.list(&request.metadata_only()).await?.items)
+}
+
+async fn discard(api: &Api, path: String, options: &Value) -> Result<()> {
+    match api.send(&Request::delete(path, options)).await {
+        Err(failure) if !failure.is(404) => Err(failure.into()),
+        _ => Ok(()),
+    }
+}
+
+fn secrets() -> Resource {
+    Resource::built_in("v1", "Secret")
+}
+
+fn record_name(owner: &Owner) -> String {
+    format!("regatta.{}", owner.app)
+}
+
+fn record_path(owner: &Owner) -> String {
+    secrets().path(&owner.namespace, &record_name(owner))
+}
+
+fn part_name(owner: &Owner, number: u32, part: usize) -> String {
+    format!("{}.{number}.{part}", record_name(owner))
+}
+
+fn secret(name: &str, role: &str, labels: &Value, packed: &[u8]) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": format!("regatta.dev/{role}"),
+        "metadata": {"name": name, "labels": labels},
+        "data": {"json.zst": BASE64_STANDARD.encode(packed)},
+    })
+}
+
+fn open(reply: &Reply) -> Result<(Metadata, Vec<u8>)> {
+    let Secret { metadata, data } = reply.json()?;
+    Ok((
+        metadata,
+        BASE64_STANDARD.decode(data.packed).map_err(|_| damaged())?,
+    ))
+}
+
+fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
+    let json = serde_json::to_vec(value).map_err(std::io::Error::from);
+    let packed = json.and_then(|json| zstd::bulk::compress(&json, COMPRESSION));
+    packed.map_err(|error| Error::new(format!("cannot compress the record: {error}")))
+}
+
+fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
+    zstd::decode_all(packed).map_err(|_| damaged())
+}
+
+fn damaged() -> Error {
+    Error::new("it is damaged").hint(
+        "restore the Secret, or delete it and apply again; live objects are taken up as they are",
+    )
+}

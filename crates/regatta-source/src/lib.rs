@@ -1,0 +1,5 @@
+//! Turns files into the objects of a release. Nothing here touches a target.
+
+pub mod manifests;
+mod scalar;
+pub mod yaml;

@@ -1,0 +1,254 @@
+//! Reads plain manifests from a file, a folder or standard input.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use regatta_core::desired::MOST_OBJECTS;
+use regatta_core::object::Object;
+use regatta_core::origin::Place;
+use regatta_core::path::{FieldPath, Step};
+use regatta_core::{Error, Result};
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::yaml::{self, Document};
+
+/// The path that stands for standard input.
+pub const STANDARD_INPUT: &str = "-";
+
+/// The key that marks a saved plan. One that lies among the manifests is not one of them.
+pub const SAVED_PLAN: &str = "regattaPlan";
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+/// Files that make their folder something other than plain manifests, and how to render it.
+const OTHER_FORMATS: [(&str, &str, &str); 2] = [
+    (
+        "kustomization",
+        "a Kustomize folder",
+        "kubectl kustomize FOLDER",
+    ),
+    ("chart", "a Helm chart", "helm template NAME FOLDER"),
+];
+
+/// What could be read, and what could not. The readable objects can still be validated, so that
+/// one run reports everything.
+#[derive(Debug, Default)]
+pub struct Manifests {
+    pub objects: Vec<Object>,
+    pub errors: Vec<Error>,
+    pub notes: Vec<String>,
+}
+
+/// A folder is read with its subfolders, apart from hidden ones.
+pub fn read(path: &Path) -> Result<Manifests> {
+    let mut manifests = Manifests::default();
+    for file in files(path)? {
+        match documents(&file, &mut manifests.notes) {
+            Ok(documents) => documents
+                .into_iter()
+                .for_each(|document| manifests.add(document)),
+            Err(error) => manifests.errors.push(error),
+        }
+        if manifests.objects.len() > MOST_OBJECTS {
+            return Err(
+                Error::new(format!("a release can have at most {MOST_OBJECTS} objects"))
+                    .hint("split it into several apps"),
+            );
+        }
+    }
+    Ok(manifests)
+}
+
+/// The YAML or JSON documents in one file, or on standard input.
+pub fn documents(file: &Path, notes: &mut Vec<String>) -> Result<Vec<Document>> {
+    let is_input = file == Path::new(STANDARD_INPUT);
+    let shown = file.strip_prefix(".").unwrap_or(file).display();
+    let name = if is_input {
+        "(standard input)".to_owned()
+    } else {
+        shown.to_string()
+    };
+    let place = Place::new(name.as_str(), None);
+
+    let mut bytes = Vec::new();
+    let mut load = |source: &mut dyn Read| source.take(LARGEST_FILE + 1).read_to_end(&mut bytes);
+    let loaded = if is_input {
+        load(&mut io::stdin())
+    } else {
+        File::open(file).and_then(|mut file| load(&mut file))
+    };
+    let size = loaded.map_err(|error| unreadable(&error).at(&place))?;
+    if size as u64 > LARGEST_FILE {
+        let error = Error::new(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
+        return Err(error.at(&place).hint("split it into several files"));
+    }
+    yaml::read(&name, &bytes, notes)
+}
+
+/// The items of a `List`, a `RoleList` or the like; any other document as it is.
+pub fn unlist(Document { mut value, origin }: Document) -> Vec<Document> {
+    let item_kind = value["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
+    let (Some(item_kind), Some(items)) = (item_kind, value.get_mut("items")) else {
+        return vec![Document { value, origin }];
+    };
+    let items = match items.take() {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        other => vec![other],
+    };
+    let item = |(index, mut item): (usize, Value)| {
+        // The server leaves these out of the items of a typed list.
+        if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+            fields
+                .entry("kind")
+                .or_insert_with(|| item_kind.as_str().into());
+            fields
+                .entry("apiVersion")
+                .or_insert_with(|| value["apiVersion"].clone());
+        }
+        let origin = origin.within(&FieldPath::of(&["items"]).then(Step::Index(index)));
+        unlist(Document {
+            value: item,
+            origin,
+        })
+    };
+    items.into_iter().enumerate().flat_map(item).collect()
+}
+
+impl Manifests {
+    fn add(&mut self, document: Document) {
+        if document.value.get(SAVED_PLAN).is_some() {
+            return;
+        }
+        for Document { value, origin } in unlist(document) {
+            match Object::new(value, origin) {
+                Ok(object) => self.objects.push(object),
+                Err(error) => self.errors.push(error),
+            }
+        }
+    }
+}
+
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() || path == Path::new(STANDARD_INPUT) {
+        return Ok(vec![path.to_owned()]);
+    }
+    let walk = WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
+    let visible = walk.filter_entry(|entry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    });
+    let mut files = Vec::new();
+    for entry in visible {
+        // A folder that cannot be read is no empty folder: its objects would be pruned.
+        let entry = entry.map_err(|error| {
+            let place = Place::new(error.path().unwrap_or(path).display().to_string(), None);
+            unreadable(&error.into()).at(&place)
+        })?;
+        let lowercase =
+            |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_ascii_lowercase();
+        let (stem, extension) = (
+            lowercase(entry.path().file_stem()),
+            lowercase(entry.path().extension()),
+        );
+        if entry.file_type().is_dir()
+            || !["yaml", "yml", "json"]
+                .iter()
+                .any(|known| extension == *known)
+        {
+            continue;
+        }
+        if let Some((_, format, command)) = OTHER_FORMATS.iter().find(|(name, ..)| stem == *name) {
+            return Err(
+                Error::new(format!("this is part of {format}, not a plain manifest"))
+                    .at(&Place::new(entry.path().display().to_string(), None))
+                    .hint(format!(
+                        "render it first: {command} | regatta apply - --app NAME"
+                    )),
+            );
+        }
+        files.push(entry.into_path());
+    }
+    Ok(files)
+}
+
+fn unreadable(error: &io::Error) -> Error {
+    Error::new(format!("cannot read it: {error}")).hint("check the path and its permissions")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn map(name: &str) -> String {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n")
+    }
+
+    fn folder(files: &[(&str, &str)]) -> Result<Manifests> {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        read(folder.path())
+    }
+
+    fn names(manifests: &Manifests) -> Vec<&str> {
+        manifests
+            .objects
+            .iter()
+            .map(|object| object.id.name.as_str())
+            .collect()
+    }
+
+    #[test]
+    fn a_folder_gives_its_manifests_and_nothing_else() {
+        let read = folder(&[
+            ("A.YML", &map("a")),
+            ("sub folder/b.yaml", &map("b")),
+            (".git/c.yaml", &map("c")),
+            ("README.md", "text"),
+            ("plan.json", r#"{"regattaPlan": 1}"#),
+        ])
+        .unwrap();
+        assert_eq!((names(&read), read.errors.len()), (vec!["a", "b"], 0));
+    }
+
+    #[test]
+    fn a_broken_file_does_not_hide_the_others() {
+        let read = folder(&[
+            ("a.yaml", "a: ["),
+            ("b.yaml", &map("b")),
+            ("c.yaml", "plain: text"),
+        ])
+        .unwrap();
+        assert_eq!((names(&read), read.errors.len()), (vec!["b"], 2));
+    }
+
+    #[test]
+    fn the_items_of_a_list_keep_their_own_lines() {
+        let list = "apiVersion: v1\nkind: SecretList\nitems:\n- metadata: {name: a}\n- metadata: {name: b}\n";
+        let read = folder(&[("list.yaml", list)]).unwrap();
+        let second = &read.objects[1];
+        assert_eq!(
+            (second.id.kind.as_str(), second.place().line),
+            ("Secret", Some(5))
+        );
+    }
+
+    #[test]
+    fn a_kustomize_folder_is_not_taken_for_manifests() {
+        let error = folder(&[("kustomization.yaml", ""), ("patch.yaml", &map("a"))]).unwrap_err();
+        assert!(error.to_string().contains("Kustomize"));
+    }
+}

@@ -1,0 +1,165 @@
+//! A plan as a file: what was shown, and how to render its source again. It holds no secret value.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+
+use regatta_core::binding::Binding;
+use regatta_core::origin::Place;
+use regatta_core::planner::Permits;
+use regatta_core::{Error, Result};
+use regatta_source::manifests::{self, SAVED_PLAN, STANDARD_INPUT};
+use serde::{Deserialize, Serialize};
+
+use crate::arguments::{self, Comparison};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedPlan {
+    /// The format. It comes first, so that the start of a file tells a plan from a manifest.
+    regatta_plan: u32,
+    source: Location,
+    pub comparison: Comparison,
+    pub permits: Permits,
+    people: Vec<String>,
+    placed_by_hand: bool,
+    pub release: Binding,
+}
+
+/// The next job of a pipeline has the source at the same relative path, and a person who has
+/// changed folders has it at the same absolute one.
+#[derive(Serialize, Deserialize)]
+struct Location {
+    given: PathBuf,
+    absolute: PathBuf,
+}
+
+impl SavedPlan {
+    pub fn new(
+        source: &Path,
+        flags: &arguments::Release,
+        comparison: Comparison,
+        permits: Permits,
+        release: Binding,
+    ) -> Self {
+        let absolute = std::path::absolute(source).unwrap_or_else(|_| source.to_owned());
+        Self {
+            regatta_plan: FORMAT,
+            source: Location {
+                given: source.to_owned(),
+                absolute,
+            },
+            comparison,
+            permits,
+            people: flags.people.clone(),
+            placed_by_hand: flags.namespace.is_some(),
+            release,
+        }
+    }
+
+    /// `None` if `file` is something else.
+    pub fn read(file: &Path) -> Result<Option<Self>> {
+        let mut start = Vec::new();
+        // Looking into a pipe would use up its start.
+        if !file.is_file()
+            || File::open(file)
+                .and_then(|file| file.take(64).read_to_end(&mut start))
+                .is_err()
+        {
+            return Ok(None);
+        }
+        start.retain(u8::is_ascii_alphabetic);
+        if !start.starts_with(SAVED_PLAN.as_bytes()) {
+            return Ok(None);
+        }
+        let place = Place::new(file.display().to_string(), None);
+        let damaged = || {
+            Error::new("this saved plan is damaged")
+                .at(&place)
+                .hint("plan again")
+        };
+        let plan = manifests::documents(file, &mut Vec::new())
+            .ok()
+            .and_then(|mut all| all.pop())
+            .ok_or_else(damaged)?
+            .value;
+        if plan[SAVED_PLAN]
+            .as_u64()
+            .is_some_and(|format| format > FORMAT.into())
+        {
+            return Err(Error::new("this plan was saved by a newer program")
+                .at(&place)
+                .hint("upgrade Regatta"));
+        }
+        serde_json::from_value(plan)
+            .map(Some)
+            .map_err(|_| damaged())
+    }
+
+    pub fn write(&self, file: &Path) -> Result<()> {
+        let place = Place::new(file.display().to_string(), None);
+        let is_source = file.canonicalize().is_ok_and(|file| {
+            self.source
+                .absolute
+                .canonicalize()
+                .is_ok_and(|source| file.starts_with(source))
+        });
+        if is_source
+            && file.metadata().is_ok_and(|found| found.len() > 0)
+            && matches!(Self::read(file), Ok(None))
+        {
+            return Err(Error::usage("--out would overwrite a file of the source")
+                .at(&place)
+                .hint("name another file"));
+        }
+        let write = || {
+            let mut saved = File::create(file)?;
+            saved.write_all(&serde_json::to_vec_pretty(self)?)?;
+            saved.write_all(b"\n")
+        };
+        write().map_err(|error| Error::new(format!("cannot save the plan: {error}")).at(&place))
+    }
+
+    pub fn source(&self) -> Result<&Path> {
+        let Location { given, absolute } = &self.source;
+        if given == Path::new(STANDARD_INPUT) {
+            if std::io::stdin().is_terminal() {
+                return Err(Error::usage("this plan was made from standard input")
+                    .hint("pipe the same manifests into this command"));
+            }
+            return Ok(given);
+        }
+        Ok(if absolute.exists() { absolute } else { given })
+    }
+
+    /// Fills in what the plan settles. A flag that says otherwise is refused, but for the context,
+    /// whose name differs between machines; the cluster's identity is checked instead.
+    pub fn settle(&self, flags: &mut arguments::Release, comparison: &Comparison) -> Result<()> {
+        let address = &self.release.address;
+        let differs = |flag: &Option<String>, planned: &String| {
+            flag.as_ref().is_some_and(|given| given != planned)
+        };
+        let other_rules =
+            !comparison.ignore.is_empty() && comparison.ignore != self.comparison.ignore;
+        if differs(&flags.app, &address.app)
+            || differs(&flags.namespace, &address.namespace)
+            || other_rules
+        {
+            let message = format!(
+                "this plan is for the app {} in namespace {}, and settles what is ignored",
+                address.app, address.namespace
+            );
+            return Err(
+                Error::usage(message).hint("leave out --app, -n and --ignore, or plan again")
+            );
+        }
+        flags.app = Some(address.app.clone());
+        flags.namespace = Some(address.namespace.clone());
+        flags.namespace_is_implied = !self.placed_by_hand;
+        flags.people.clone_from(&self.people);
+        flags.preferred_context = Some(address.target.clone());
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! The three streams: results on standard output, all else on standard error, answers from a person.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, IsTerminal, Write};
+
+use regatta_core::{Error, Result, printable};
+use serde_json::Value;
+
+/// Prints a result. Colours are dropped unless it goes to a terminal.
+pub fn print(text: &str) -> Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        // A reader that has seen enough, such as `head`, is no reason to stop a release.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::new(format!("cannot print the result: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &Value) -> Result<()> {
+    print(&json_text(value, true))
+}
+
+pub fn json_text(value: &Value, indented: bool) -> String {
+    let json = if indented {
+        format!("{value:#}\n")
+    } else {
+        format!("{value}\n")
+    };
+    printable::json(json)
+}
+
+/// Prints progress or an error. If that fails there is nowhere left to say so.
+pub fn say(text: &str) {
+    drop(anstream::stderr().write_all(text.as_bytes()));
+}
+
+/// Whether a person is there to answer. With the source on standard input they still can.
+pub fn has_person(input_is_source: bool) -> bool {
+    io::stderr().is_terminal()
+        && (io::stdin().is_terminal() || input_is_source)
+        && File::open("/dev/tty").is_ok()
+}
+
+pub async fn ask(question: &str) -> Result<String> {
+    say(question);
+    let read = || {
+        let mut answer = String::new();
+        BufReader::new(File::open("/dev/tty")?)
+            .read_line(&mut answer)
+            .map(|_| answer.trim().to_owned())
+    };
+    let answer = tokio::task::spawn_blocking(read)
+        .await
+        .map_err(io::Error::from)
+        .flatten();
+    answer.map_err(|error| Error::new(format!("cannot read the answer: {error}")))
+}

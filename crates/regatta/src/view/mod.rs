@@ -1,0 +1,245 @@
+//! Text for people. Whatever came from a file or a cluster goes through [`paint`] or
+//! [`regatta_core::printable`], so it cannot carry control codes.
+
+pub mod plan;
+pub mod status;
+
+use std::fmt::{Display, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use regatta_core::Error;
+use regatta_core::object::ObjectId;
+use regatta_core::plan::{Address, Counts, Verb};
+use regatta_core::printable::{count, line};
+use regatta_core::record::{Outcome, Purpose, Record};
+use regatta_core::wait::Explanation;
+use regatta_engine::{Prepared, Report};
+
+pub const BOLD: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+const NOTABLE: Style = AnsiColor::Magenta.on_default();
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    match line(&text.to_string()) {
+        text if text.is_empty() => String::new(),
+        text => format!("{style}{text}{style:#}"),
+    }
+}
+
+pub fn name(id: &ObjectId) -> String {
+    let full = id.to_string();
+    format!(
+        "{} {}",
+        line(&id.kind),
+        paint(BOLD, &full[id.kind.len() + 1..])
+    )
+}
+
+pub fn heading(
+    Address {
+        app,
+        target,
+        namespace,
+    }: &Address,
+    remark: &str,
+) -> String {
+    format!(
+        "{} → {} {}",
+        paint(BOLD, app),
+        paint(BOLD, target),
+        paint(FAINT, format!("(namespace {namespace}{remark})"))
+    )
+}
+
+/// The sign and the word, with an `ending` such as "d".
+pub fn verb(verb: Verb, ending: &str) -> String {
+    let sign = match verb {
+        Verb::Create => '+',
+        Verb::Update => '~',
+        Verb::Replace => '±',
+        Verb::Delete => '-',
+    };
+    paint(colour(verb), format!("{sign} {}{ending}", verb.word()))
+}
+
+fn colour(verb: Verb) -> Style {
+    match verb {
+        Verb::Create => GOOD,
+        Verb::Update => WARN,
+        Verb::Replace => NOTABLE,
+        Verb::Delete => BAD,
+    }
+}
+
+/// "2 update · 1 delete · 9 unchanged", without what is zero.
+pub fn counts(counts: Counts, ending: &str) -> String {
+    let changed = Verb::ALL.into_iter().filter(|&verb| counts.of(verb) > 0);
+    let changed = changed.map(|verb| {
+        paint(
+            colour(verb),
+            format!("{} {}{ending}", counts.of(verb), verb.word()),
+        )
+    });
+    let unchanged = (counts.unchanged > 0).then(|| format!("{} unchanged", counts.unchanged));
+    joined(changed.chain(unchanged))
+}
+
+/// The last line of a run: how it ended, and what was really done.
+pub fn closing(prepared: &Prepared, report: &Report, dry_run: bool, took: Duration) -> String {
+    let (plan, revision) = (
+        &prepared.plan,
+        report.record.as_ref().and_then(Record::current),
+    );
+    let subject = revision.map_or("The release".to_owned(), |revision| {
+        format!("Revision {}", revision.number)
+    });
+    let (style, how) = match report.outcome {
+        _ if dry_run => (BOLD, "Dry run, nothing was written".to_owned()),
+        Outcome::Applied | Outcome::Healthy if plan.purpose == Purpose::Destroy => {
+            match prepared.record() {
+                Some(_) => (GOOD, "Destroyed".to_owned()),
+                None => (
+                    WARN,
+                    format!(
+                        "There is no release {} in namespace {}",
+                        plan.address.app, plan.address.namespace
+                    ),
+                ),
+            }
+        }
+        Outcome::Applied if plan.changes.is_empty() => return String::new(),
+        Outcome::Applied => (GOOD, format!("{subject} applied")),
+        Outcome::Healthy => (GOOD, format!("{subject} is healthy")),
+        Outcome::Held => (WARN, format!("{subject} is held")),
+        Outcome::Failed if plan.changes.is_empty() => (BAD, format!("{subject} is not healthy")),
+        Outcome::Failed => (BAD, format!("{subject} failed")),
+        Outcome::Interrupted | Outcome::Applying => (BAD, format!("{subject} was interrupted")),
+    };
+    let left = plan.changes.len() - report.counts.changes();
+    let parts = [
+        paint(style.bold(), how),
+        if plan.changes.is_empty() {
+            String::new()
+        } else {
+            counts(report.counts, "d")
+        },
+        if left == 0 {
+            String::new()
+        } else {
+            format!("{left} not made")
+        },
+        if plan.kept.is_empty() || plan.changes.is_empty() {
+            String::new()
+        } else {
+            format!("{} kept", plan.kept.len())
+        },
+        paint(FAINT, format!("{:.1} s", took.as_secs_f64())),
+    ];
+    let mut text = if plan.changes.is_empty() {
+        String::new()
+    } else {
+        "\n".to_owned()
+    };
+    let _ = writeln!(text, "{}", joined(parts));
+    report
+        .holds
+        .iter()
+        .fold(text, |text, hold| format!("{text}  {}\n", line(hold)))
+}
+
+/// The parts that are not empty, with dots between them.
+pub fn joined(parts: impl IntoIterator<Item = String>) -> String {
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(" · ")
+}
+
+pub fn note(note: &str) -> String {
+    format!("{} {}\n", paint(WARN, "note:"), line(note))
+}
+
+/// The cause, and below it the container's last lines.
+pub fn explanation(Explanation { cause, logs }: &Explanation, indent: &str) -> String {
+    let pods = if cause.pods > 1 {
+        format!(" ({})", count(cause.pods, "pod"))
+    } else {
+        String::new()
+    };
+    let mut text = format!("{}{}\n", line(&cause.message), paint(FAINT, pods));
+    for log in logs {
+        let _ = writeln!(
+            text,
+            "{indent}{} {}",
+            paint(FAINT, "│"),
+            line(&log.replace('\t', "    "))
+        );
+    }
+    text
+}
+
+pub fn error(error: &Error) -> String {
+    problems(&paint(BAD.bold(), "error:"), error)
+}
+
+pub fn warning(error: &Error) -> String {
+    problems(&paint(WARN.bold(), "warning:"), error)
+}
+
+fn problems(lead: &str, error: &Error) -> String {
+    let problems = error.problems();
+    let mut text = String::new();
+    for (at, problem) in problems.iter().enumerate() {
+        let lines: Vec<String> = problem
+            .to_string()
+            .lines()
+            .map(|part| line(part).into_owned())
+            .collect();
+        let _ = writeln!(text, "{lead} {}", lines.join("\n       "));
+        // A hint that several errors in a row share stands once, after the last.
+        if let Some(hint) = problem.hint.as_ref().filter(|_| {
+            problems
+                .get(at + 1)
+                .is_none_or(|next| next.hint != problem.hint)
+        }) {
+            let _ = writeln!(
+                text,
+                "{} {}",
+                paint(AnsiColor::Cyan.on_default(), " hint:"),
+                line(hint)
+            );
+        }
+    }
+    text
+}
+
+/// Rows with their columns lined up. Cells may be painted.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter()
+            .filter(|row| row.len() > column + 1)
+            .map(|row| console::measure_text_width(&row[column]))
+            .max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let mut text = String::new();
+    for row in rows {
+        let pad = |(column, cell): (usize, &String)| {
+            console::pad_str(
+                cell,
+                widths.get(column).copied().unwrap_or(0),
+                console::Alignment::Left,
+                None,
+            )
+            .into_owned()
+        };
+        let cells: Vec<String> = row.iter().enumerate().map(pad).collect();
+        let _ = writeln!(text, "{}", cells.join("  ").trim_end());
+    }
+    text
+}

@@ -1,0 +1,282 @@
+//! A plan as a tree.
+
+use std::fmt::Write;
+
+use regatta_core::field::{Drift, Field, Line, Shown};
+use regatta_core::plan::{Action, Plan, Preview};
+use regatta_core::printable::{self, count, line};
+use regatta_core::record::Purpose;
+use serde_json::Value;
+
+use super::{BAD, FAINT, GOOD, WARN, counts, heading, joined, name, note, paint, verb};
+
+/// Labels up to this long are lined up with each other.
+const WIDEST_COLUMN: usize = 24;
+
+pub fn plan(plan: &Plan) -> String {
+    let purpose = match plan.purpose {
+        Purpose::Apply => String::new(),
+        Purpose::Rollback { to } => format!(", back to revision {to}"),
+        Purpose::Destroy => ", destroy".to_owned(),
+    };
+    let mut text = heading(&plan.address, &purpose) + "\n";
+    for change in &plan.changes {
+        text += &change_tree(&change.preview);
+    }
+    for kept in &plan.kept {
+        let _ = writeln!(text, "= keep {}", name(&kept.id));
+        let remark = format!(
+            "{}; --delete-kept {} deletes it",
+            kept.reason,
+            kept.id.handle()
+        );
+        text += &tree(&[paint(FAINT, remark)]);
+    }
+
+    let mut notes = plan.notes.clone();
+    notes.extend(unchecked_notes(plan));
+    if !plan.changes.is_empty() || !plan.kept.is_empty() || !notes.is_empty() {
+        text.push('\n');
+    }
+    text.extend(notes.iter().map(|text| note(text)));
+    let kept = (!plan.kept.is_empty()).then(|| format!("{} kept", plan.kept.len()));
+    let nothing = plan.changes.is_empty().then(|| "No changes".to_owned());
+    text + &joined(
+        nothing
+            .into_iter()
+            .chain([counts(plan.counts(), "")])
+            .chain(kept),
+    ) + "\n"
+}
+
+/// One note for each reason, so that a new namespace does not add a line to every object in it.
+fn unchecked_notes(plan: &Plan) -> Vec<String> {
+    let mut reasons = std::collections::BTreeMap::<&str, usize>::new();
+    for reason in plan
+        .changes
+        .iter()
+        .filter_map(|change| change.preview.unchecked.as_deref())
+    {
+        *reasons.entry(reason).or_default() += 1;
+    }
+    let note = |(reason, changes)| {
+        format!(
+            "{} marked * can only be fully validated {reason}",
+            count(changes, "change")
+        )
+    };
+    reasons.into_iter().map(note).collect()
+}
+
+fn change_tree(preview: &Preview) -> String {
+    let mut rows = Vec::new();
+    let remark = match &preview.action {
+        Action::Create { images, drift } => {
+            rows.extend(
+                images
+                    .iter()
+                    .map(|image| format!("{}  {}", paint(FAINT, "image:"), paint(GOOD, image))),
+            );
+            drift.then_some("  (drift: deleted)")
+        }
+        Action::Update { fields, adopted } => {
+            rows.extend(field_rows(fields, !adopted));
+            adopted.then_some("  (adopted)")
+        }
+        Action::Replace { fields, reason } => {
+            rows.extend(field_rows(fields, true));
+            rows.push(paint(FAINT, reason));
+            None
+        }
+        Action::Delete => None,
+    };
+    rows.extend(
+        preview
+            .notes
+            .iter()
+            .map(|text| note(text).trim_end().to_owned()),
+    );
+    let star = if preview.unchecked.is_some() {
+        " *"
+    } else {
+        ""
+    };
+    let (verb, name) = (verb(preview.action.verb(), ""), name(&preview.id));
+    format!(
+        "{verb} {name}{star}{}\n{}",
+        paint(WARN, remark.unwrap_or_default()),
+        tree(&rows)
+    )
+}
+
+pub fn tree(rows: &[String]) -> String {
+    let mut text = String::new();
+    for (at, row) in rows.iter().enumerate() {
+        let _ = writeln!(
+            text,
+            "  {} {row}",
+            paint(FAINT, if at + 1 == rows.len() { '╰' } else { '│' })
+        );
+    }
+    text
+}
+
+/// An object that is being adopted has not drifted, whoever set its fields.
+pub fn field_rows(fields: &[Field], has_drift: bool) -> Vec<String> {
+    let width = |field: &Field| console::measure_text_width(&field.label);
+    let column = fields
+        .iter()
+        .map(width)
+        .filter(|width| *width <= WIDEST_COLUMN)
+        .max()
+        .unwrap_or(0);
+    let mut rows = Vec::new();
+    for field in fields {
+        let remark = match &field.drift {
+            Some(Drift { by: Some(manager) }) if has_drift => {
+                format!("   (drift: set by {manager})")
+            }
+            Some(Drift { by: Some(manager) }) => format!("   (set by {manager})"),
+            Some(Drift { by: None }) => "   (drift)".to_owned(),
+            None => String::new(),
+        };
+        let label = paint(FAINT, format!("{}:", field.label));
+        let padding = " ".repeat(column.saturating_sub(width(field)));
+        rows.push(format!(
+            "{label}{padding}  {}{}",
+            edit(field),
+            paint(WARN, remark)
+        ));
+        if let Shown::Lines { lines } = &field.shown {
+            rows.extend(lines.iter().map(text_line));
+        }
+    }
+    rows
+}
+
+fn edit(field: &Field) -> String {
+    let arrow = |before: &str, after: &str| {
+        format!(
+            "{} {} {}",
+            paint(BAD, before),
+            paint(FAINT, '→'),
+            paint(GOOD, after)
+        )
+    };
+    match &field.shown {
+        Shown::Added { after } => paint(GOOD, format!("+ {}", value(after))),
+        Shown::Removed { before } => paint(BAD, format!("- {}", value(before))),
+        Shown::Hidden => paint(WARN, "(changed)"),
+        Shown::Reordered { before, after } => {
+            format!("order {}", arrow(&before.join(", "), &after.join(", ")))
+        }
+        Shown::Changed { before, after } => {
+            let (old, new) = (value(before), value(after));
+            match (tagged(&old), tagged(&new)) {
+                (Some((repository, old)), Some((same, new)))
+                    if repository == same && field.path.ends_with("image") =>
+                {
+                    format!("{}:{}", line(repository), arrow(old, new))
+                }
+                // Such as 1 and "1".
+                _ if old == new => arrow(&before.to_string(), &after.to_string()),
+                _ => arrow(&old, &new),
+            }
+        }
+        Shown::Lines { lines } => {
+            let added = lines
+                .iter()
+                .filter(|line| matches!(line, Line::Added(_)))
+                .count();
+            let removed = lines
+                .iter()
+                .filter(|line| matches!(line, Line::Removed(_)))
+                .count();
+            let parts = [(added, '+', GOOD), (removed, '-', BAD)]
+                .into_iter()
+                .filter(|(lines, ..)| *lines > 0);
+            let parts: Vec<String> = parts
+                .map(|(lines, sign, style)| paint(style, format!("{sign}{lines}")))
+                .collect();
+            format!(
+                "{} {}",
+                parts.join(" "),
+                if added + removed == 1 {
+                    "line"
+                } else {
+                    "lines"
+                }
+            )
+        }
+    }
+}
+
+fn text_line(shown: &Line) -> String {
+    let (style, sign, text) = match shown {
+        Line::Same(text) => (FAINT, ' ', text.as_str()),
+        Line::Added(text) => (GOOD, '+', text.as_str()),
+        Line::Removed(text) => (BAD, '-', text.as_str()),
+        Line::Gap => (FAINT, ' ', "⋮"),
+    };
+    paint(style, format!("  {sign} {text}"))
+}
+
+/// The repository and the tag of an image that is not pinned to a digest.
+fn tagged(image: &str) -> Option<(&str, &str)> {
+    image
+        .rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/') && !image.contains('@'))
+}
+
+fn value(value: &Value) -> String {
+    match value {
+        Value::String(text) => printable::value(text).into_owned(),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(self::value).collect::<Vec<_>>().join(", ")
+        ),
+        other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn changed(path: &str, before: impl Into<Value>, after: impl Into<Value>) -> String {
+        let shown = Shown::Changed {
+            before: before.into(),
+            after: after.into(),
+        };
+        let field = Field {
+            path: path.to_owned(),
+            label: String::new(),
+            shown,
+            drift: None,
+        };
+        console::strip_ansi_codes(&edit(&field)).into_owned()
+    }
+
+    #[test]
+    fn an_image_shows_as_its_tag_only_where_that_is_all_that_changed() {
+        assert_eq!(
+            changed("image", "host:5000/web:1.4", "host:5000/web:1.5"),
+            "host:5000/web:1.4 → 1.5"
+        );
+        assert_eq!(changed("image", "web:1", "api:1"), "web:1 → api:1");
+        assert_eq!(
+            changed("image", "host:1/web", "host:2/web"),
+            "host:1/web → host:2/web"
+        );
+        assert_eq!(
+            changed("image", "web@sha256:a", "web@sha256:b"),
+            "web@sha256:a → web@sha256:b"
+        );
+    }
+
+    #[test]
+    fn values_that_would_look_alike_are_told_apart() {
+        assert_eq!(changed("port", 80, "80"), r#"80 → "80""#);
+        assert_eq!(changed("a", "", "x\u{1b}[2J"), r#""" → "x\u{1b}[2J""#);
+    }
+}

@@ -1,0 +1,163 @@
+//! The status and the history of a release, as tables.
+
+use std::fmt::Write;
+
+use anstyle::Style;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use regatta_core::health::{Health, Verdict};
+use regatta_core::plan::{Address, Counts};
+use regatta_core::printable::line;
+use regatta_core::record::{Outcome, Purpose, Revision};
+use regatta_core::status::State;
+use regatta_engine::Status;
+
+use super::plan::{field_rows, tree};
+use super::{BAD, FAINT, GOOD, WARN, counts, explanation, heading, joined, name, paint, table};
+
+pub fn status(address: &Address, status: &Status) -> String {
+    let style = match status.state {
+        State::Ready => GOOD,
+        State::Unreachable | State::Failed => BAD,
+        _ => WARN,
+    };
+    let mut text = format!(
+        "{}  {}\n",
+        heading(address, ""),
+        paint(style.bold(), status.state.word())
+    );
+    if let Some(revision) = &status.revision {
+        let (number, version) = (revision.number, revision.version.short());
+        let _ = writeln!(
+            text,
+            "{}",
+            paint(
+                FAINT,
+                format!(
+                    "revision {number} · version {version} · {} · {}",
+                    time(revision.started),
+                    revision.by
+                )
+            )
+        );
+    }
+    if !status.message.is_empty() {
+        let _ = writeln!(text, "{}", line(&status.message));
+    }
+
+    let rows: Vec<_> = status
+        .sightings
+        .iter()
+        .map(|seen| health_row(name(&seen.id), &seen.verdict))
+        .collect();
+    if !rows.is_empty() {
+        text.push('\n');
+    }
+    for (row, sighting) in table(&rows).lines().zip(&status.sightings) {
+        let _ = writeln!(text, "{row}");
+        for cause in &sighting.explanations {
+            let _ = write!(text, "  {} {}", paint(BAD, '!'), explanation(cause, "    "));
+        }
+    }
+
+    let mut rest = String::new();
+    for drifted in &status.departures.drifted {
+        let remark = if drifted.missing { "  (deleted)" } else { "" };
+        let _ = write!(
+            rest,
+            "{} {}{remark}\n{}",
+            paint(WARN, "~ drifted"),
+            name(&drifted.id),
+            tree(&field_rows(&drifted.fields, true))
+        );
+    }
+    for (id, addition) in &status.departures.additions {
+        let _ = writeln!(
+            rest,
+            "{} {}: {} was added by {}, and stays",
+            paint(FAINT, "note:"),
+            name(id),
+            line(&addition.field),
+            line(&addition.by)
+        );
+    }
+    for (id, reason) in &status.departures.unknown {
+        let _ = writeln!(
+            rest,
+            "{} could not be compared: {}: {}",
+            paint(WARN, "note:"),
+            name(id),
+            line(reason)
+        );
+    }
+    for id in &status.kept {
+        let _ = writeln!(rest, "= kept {}", name(id));
+    }
+    if rest.is_empty() {
+        text
+    } else {
+        format!("{text}\n{rest}")
+    }
+}
+
+/// The object, its health, and its rollout's phase and counts or else the reason.
+pub fn health_row(name: String, verdict: &Verdict) -> Vec<String> {
+    let style = match verdict.health {
+        Health::Healthy => GOOD,
+        Health::Degraded => BAD,
+        Health::Unknown => FAINT,
+        Health::Progressing | Health::Suspended => WARN,
+    };
+    let how = match &verdict.rollout {
+        Some(rollout) if rollout.detail.is_empty() => rollout.label.to_owned(),
+        Some(rollout) => format!("{}: {}", rollout.label, rollout.detail),
+        None => verdict.reason.clone(),
+    };
+    vec![name, paint(style, verdict.health), paint(Style::new(), how)]
+}
+
+pub fn history(address: &Address, revisions: &[Revision]) -> String {
+    let header = ["REVISION", "VERSION", "STARTED", "OUTCOME", "BY", "WHAT"]
+        .map(|title| paint(FAINT, title));
+    let row = |revision: &Revision| {
+        let style = match revision.outcome {
+            Outcome::Healthy | Outcome::Applied => GOOD,
+            Outcome::Failed | Outcome::Interrupted => BAD,
+            Outcome::Applying | Outcome::Held => WARN,
+        };
+        let purpose = match revision.purpose {
+            Purpose::Apply => String::new(),
+            Purpose::Rollback { to } => format!("rollback to {to}"),
+            Purpose::Destroy => "destroy".to_owned(),
+        };
+        let what = [
+            purpose,
+            counts(
+                Counts {
+                    unchanged: 0,
+                    ..revision.counts
+                },
+                "d",
+            ),
+            line(&revision.message).into_owned(),
+        ];
+        vec![
+            revision.number.to_string(),
+            revision.version.short(),
+            time(revision.started),
+            paint(style, revision.outcome.word()),
+            line(&revision.by).into_owned(),
+            joined(what),
+        ]
+    };
+    let rows: Vec<_> = std::iter::once(header.to_vec())
+        .chain(revisions.iter().map(row))
+        .collect();
+    format!("{}\n{}", heading(address, ""), table(&rows))
+}
+
+fn time(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M %Z")
+        .to_string()
+}
