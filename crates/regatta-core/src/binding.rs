@@ -66,14 +66,17 @@ impl Binding {
         }
     }
 
-    pub fn check_target(&self, identity: &Identity) -> Result<()> {
+    /// `identity` is that of the target that goes by `name` here and now.
+    pub fn check_target(&self, name: &str, identity: &Identity) -> Result<()> {
         if self.identity.is_same_as(identity) {
             return Ok(());
         }
-        let message = format!(
-            "it was made for another cluster than the one that {} is now",
-            self.address.target
-        );
+        let planned = &self.address.target;
+        let message = if planned == name {
+            format!("it was made for another cluster than the one that {name} is now")
+        } else {
+            format!("it was made for {planned}, and {name} is another cluster")
+        };
         Err(stale(Error::of(Category::Stale, message)))
     }
 

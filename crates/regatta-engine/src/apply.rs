@@ -1,6 +1,5 @@
 //! Runs a plan: one write to lock the record and open a revision, the steps, one write to close it.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -9,11 +8,12 @@ use regatta_core::error::Category;
 use regatta_core::health::Outlook;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::{Counts, Plan};
-use regatta_core::record::{Entry, Outcome, Purpose, Record, Revision};
+use regatta_core::record::{Outcome, Purpose, Record};
 use regatta_core::status::is_unready;
 use regatta_core::wait::Sighting;
 use regatta_core::{Error, Result};
 
+use crate::bookkeeping::{Bookkeeping, bookkeeping};
 use crate::lock::Held;
 use crate::monitor::{Monitor, Sightings};
 use crate::steps::{self, Progress, Steps, Tally};
@@ -52,15 +52,6 @@ pub struct Report {
     pub error: Option<Error>,
 }
 
-/// What a run does to the record.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Bookkeeping {
-    Nothing,
-    /// It finishes the revision that an earlier run left unfinished.
-    Complete,
-    NewRevision,
-}
-
 impl Engine<'_> {
     /// An `Err` means that nothing was written. A run that failed later says so in its report.
     pub async fn apply(&self, prepared: &Prepared, options: Options) -> Result<Attempt> {
@@ -89,8 +80,9 @@ impl Engine<'_> {
             stream::empty().boxed()
         };
         let first = sightings.try_next().await?.unwrap_or_default();
+        let mut tally = Tally::default();
         if !waits {
-            still_unhealthy(plan, &first)?;
+            tally.holds = remaining_holds(plan, &first)?;
         }
 
         let lock = if bookkeeping == Bookkeeping::Nothing {
@@ -108,14 +100,7 @@ impl Engine<'_> {
             changes: plan.changes.len(),
             watched: if waits { plan.watched.len() } else { 0 },
         });
-        let monitor = waits.then(|| Monitor::new(*self, plan, first));
-        // What an earlier run wrote may only just have begun to help.
-        if let Some(monitor) = monitor
-            .as_ref()
-            .filter(|_| !matches!(last, Some(Outcome::Healthy | Outcome::Failed)))
-        {
-            monitor.be_patient();
-        }
+        let monitor = waits.then(|| Monitor::new(*self, plan, last, first));
         let steps = Steps {
             engine: *self,
             plan,
@@ -123,7 +108,7 @@ impl Engine<'_> {
             lock: lock.as_ref(),
             monitor: monitor.as_ref(),
             timeout: options.timeout,
-            tally: Mutex::default(),
+            tally: Mutex::new(tally),
         };
         let trouble = self.supervise(prepared, &steps, sightings).await;
         self.report(Event::Ended);
@@ -135,6 +120,10 @@ impl Engine<'_> {
         tally.errors.extend(trouble.err());
         let mut report = self.conclude(prepared, tally, graph.nodes().len(), waits);
         if let Some(lock) = &lock {
+            // A lease that ran out says nothing against the revision, so it starts no rollback.
+            if report.outcome == Outcome::Failed && lock.check().is_err() {
+                report.outcome = Outcome::Interrupted;
+            }
             let unready = monitor.as_ref().map(Monitor::unready).unwrap_or_default();
             let record = self.closed(
                 lock.record(),
@@ -221,55 +210,6 @@ impl Engine<'_> {
         }
     }
 
-    /// The record for the start of a run. `health` is from just before it.
-    fn opened(
-        &self,
-        prepared: &Prepared,
-        bookkeeping: Bookkeeping,
-        health: Option<&Vec<Sighting>>,
-    ) -> Record {
-        let (plan, now) = (&prepared.plan, self.driver.now());
-        let mut record = prepared
-            .record()
-            .cloned()
-            .unwrap_or_else(|| self.driver.new_record());
-        record.revisions = record.history(now);
-        let was_watched: HashSet<_> = record
-            .inventory
-            .iter()
-            .filter(|entry| entry.watched)
-            .map(|entry| &entry.id)
-            .collect();
-        let works = |sightings: &Vec<Sighting>| {
-            sightings.iter().all(|seen| {
-                !was_watched.contains(&seen.id) || seen.verdict.outlook == Outlook::Done
-            })
-        };
-        match record.revisions.last_mut() {
-            Some(last) if bookkeeping == Bookkeeping::Complete => last.outcome = Outcome::Applying,
-            // Nobody waited for it, but it has turned out well, so a failure can return to it.
-            Some(last) if last.outcome == Outcome::Applied && health.is_some_and(works) => {
-                last.outcome = Outcome::Healthy;
-            }
-            _ => {}
-        }
-        if bookkeeping == Bookkeeping::NewRevision {
-            record.push(Revision {
-                number: record.current().map_or(1, |last| last.number + 1),
-                version: plan.desired.version(),
-                purpose: plan.purpose,
-                outcome: Outcome::Applying,
-                by: self.actor.to_owned(),
-                started: now,
-                finished: None,
-                counts: Counts::default(),
-                message: String::new(),
-            });
-        }
-        record.inventory.clone_from(&plan.inventory);
-        record
-    }
-
     fn conclude(&self, prepared: &Prepared, tally: Tally, steps: usize, waited: bool) -> Report {
         let Tally {
             mut progress,
@@ -292,9 +232,10 @@ impl Engine<'_> {
             counts.add(change.preview.action.verb());
         }
         let mut error = Error::all(errors).err();
+        let is_done = passed == steps && holds.is_empty();
         let outcome = match &error {
-            None if passed == steps && waited => Outcome::Healthy,
-            None if passed == steps => Outcome::Applied,
+            None if is_done && waited => Outcome::Healthy,
+            None if is_done => Outcome::Applied,
             None if self.cancel.is_cancelled() => {
                 error = Some(Error::new("interrupted").hint("run it again to continue"));
                 Outcome::Interrupted
@@ -315,112 +256,21 @@ impl Engine<'_> {
             error,
         }
     }
-
-    /// The record for the end of a run.
-    fn closed(
-        &self,
-        mut record: Record,
-        plan: &Plan,
-        report: &Report,
-        unready: &HashSet<ObjectId>,
-    ) -> Record {
-        let mut inventory: BTreeMap<_, _> = record
-            .inventory
-            .drain(..)
-            .map(|entry| (entry.id.clone(), entry))
-            .collect();
-        for (change, progress) in plan.changes.iter().zip(&report.progress) {
-            match (progress, &change.entry) {
-                (Progress::Made(seal), Some(entry)) => inventory.insert(
-                    entry.id.clone(),
-                    Entry {
-                        seal: *seal,
-                        ..entry.clone()
-                    },
-                ),
-                (Progress::Made(_), None) => inventory.remove(&change.preview.id),
-                _ => None,
-            };
-        }
-        // Without a seal, a Job that failed and was cleaned up runs again.
-        for entry in inventory
-            .values_mut()
-            .filter(|entry| report.outcome == Outcome::Failed && unready.contains(&entry.id))
-        {
-            entry.seal = None;
-        }
-        record.inventory = inventory.into_values().collect();
-
-        if let Some(revision) = record.revisions.last_mut() {
-            revision.outcome = report.outcome;
-            revision.finished = Some(self.driver.now());
-            if revision.counts == Counts::default() {
-                revision.counts = report.counts;
-            }
-            revision.message = match &report.error {
-                Some(error) if report.outcome == Outcome::Failed => error.summary(),
-                _ => report.holds.first().cloned().unwrap_or_default(),
-            };
-        }
-        record
-    }
-
-    /// A destroyed release keeps a record only for as long as it has kept objects to remember.
-    async fn close(&self, lock: &Held<'_>, mut record: Record) -> Result<Option<Record>> {
-        if record
-            .current()
-            .is_some_and(|last| last.purpose == Purpose::Destroy && last.outcome.is_success())
-        {
-            self.driver.retain_revisions(&[]).await?;
-            record.revisions.clear();
-            if record.inventory.is_empty() || self.driver.read_record().await?.is_none() {
-                return lock.delete().await.map(|()| None);
-            }
-        }
-        record.lock = None;
-        lock.release(record.clone()).await.map(|()| Some(record))
-    }
 }
 
-fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
-    let plan = &prepared.plan;
-    let Some(record) = prepared.record() else {
-        return if plan.purpose == Purpose::Destroy {
-            Bookkeeping::Nothing
+/// Changing nothing does not make a success of a release that failed or is held, even without a
+/// wait. Fails if it is still unhealthy, and else gives what a person still has to do.
+fn remaining_holds(plan: &Plan, sightings: &[Sighting]) -> Result<Vec<(ObjectId, String)>> {
+    let (mut holds, mut errors) = (Vec::new(), Vec::new());
+    for sighting in sightings.iter().filter(|sighting| is_unready(sighting)) {
+        let sighting = sighting.clone().masked(&plan.mask);
+        if let Outlook::Held(action) = sighting.verdict.outlook {
+            holds.push((sighting.id, action));
         } else {
-            Bookkeeping::NewRevision
-        };
-    };
-    let listing = |inventory: &[Entry]| {
-        inventory
-            .iter()
-            .map(|entry| (entry.id.clone(), entry.kept))
-            .collect::<Vec<_>>()
-    };
-    if !plan.changes.is_empty() || listing(&plan.inventory) != listing(&record.inventory) {
-        return Bookkeeping::NewRevision;
+            let why = sighting.why();
+            let message = format!("nothing changed, and it is still not healthy: {why}");
+            errors.push(Error::of(Category::Unhealthy, message).about(&sighting.id));
+        }
     }
-    match record.current() {
-        None if plan.purpose == Purpose::Destroy => Bookkeeping::Nothing,
-        Some(_) if plan.purpose == Purpose::Destroy => Bookkeeping::NewRevision,
-        Some(last) if last.outcome.is_success() => Bookkeeping::Nothing,
-        Some(last) if last.version == plan.desired.version() => Bookkeeping::Complete,
-        _ => Bookkeeping::NewRevision,
-    }
-}
-
-/// Changing nothing does not make a success of a release that failed, even without a wait.
-fn still_unhealthy(plan: &Plan, sightings: &[Sighting]) -> Result<()> {
-    let unready = sightings.iter().filter(|sighting| is_unready(sighting));
-    let error = |sighting: &Sighting| {
-        Error::of(
-            Category::Unhealthy,
-            format!(
-                "nothing changed, and it is still not healthy: {}",
-                sighting.why()
-            ),
-        )
-        .about(&sighting.id)
-    };
-    Error::all(unready.map(error)).map_err(|error| error.masked(&plan.mask))
+    Error::all(errors).map(|()| holds)
 }

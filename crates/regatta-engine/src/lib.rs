@@ -3,6 +3,7 @@
 //! The engine never prints, and never knows which kind of target it is working on.
 
 mod apply;
+mod bookkeeping;
 mod event;
 mod lock;
 mod monitor;

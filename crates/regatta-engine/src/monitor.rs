@@ -9,6 +9,7 @@ use futures::stream::BoxStream;
 use regatta_core::mask::Mask;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::Plan;
+use regatta_core::record::Outcome;
 use regatta_core::wait::{Board, Decision, Sighting, Stamp, Standing};
 use regatta_core::{Error, Result};
 use tokio::sync::Notify;
@@ -38,10 +39,20 @@ struct State {
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(engine: Engine<'a>, plan: &'a Plan, first: Vec<Sighting>) -> Self {
+    /// `last` is how the run before this one ended.
+    pub fn new(
+        engine: Engine<'a>,
+        plan: &'a Plan,
+        last: Option<Outcome>,
+        first: Vec<Sighting>,
+    ) -> Self {
         let mut board = Board::default();
+        // What a run wrote and did not see through may only just have begun to help.
+        if !matches!(last, Some(Outcome::Healthy | Outcome::Failed)) {
+            board.progressed(Duration::ZERO);
+        }
         for entry in &plan.watched {
-            board.include(entry.id.clone());
+            board.include(entry.id.clone(), last == Some(Outcome::Healthy));
         }
         for entry in plan
             .changes
@@ -78,11 +89,6 @@ impl<'a> Monitor<'a> {
             }
             self.changed.notify_waiters();
         }
-    }
-
-    /// Gives failing objects the chance that a write would.
-    pub fn be_patient(&self) {
-        self.state().board.progressed(self.started.elapsed());
     }
 
     pub fn wrote(&self, id: &ObjectId, stamp: Option<Stamp>) {

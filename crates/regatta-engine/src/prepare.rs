@@ -8,7 +8,7 @@ use regatta_core::desired::Desired;
 use regatta_core::driver::{Depth, Stored};
 use regatta_core::plan::Plan;
 use regatta_core::planner::{Permits, Planner};
-use regatta_core::record::{Purpose, Record, Revision};
+use regatta_core::record::{Outcome, Purpose, Record, Revision};
 use regatta_core::{Error, Result};
 use tokio::time::{Instant, sleep};
 
@@ -90,7 +90,8 @@ impl Engine<'_> {
         request: &Request,
         patience: Option<Duration>,
     ) -> Result<Prepared> {
-        binding.check_target(&self.driver.identity().await?)?;
+        let identity = self.driver.identity().await?;
+        binding.check_target(&self.driver.address().target, &identity)?;
         if let Intent::Apply(desired) = &request.intent {
             binding.check_source(desired)?;
         }
@@ -136,9 +137,7 @@ impl Engine<'_> {
             .ok_or_else(|| self.no_release())?;
         match intent {
             Intent::Rollback(Some(number)) => record.revision(*number),
-            Intent::Recover => record
-                .last_healthy()
-                .ok_or_else(|| Error::new("no other version has been healthy")),
+            Intent::Recover => record.last_healthy().ok_or_else(|| no_refuge(record)),
             _ => record.previous_good().ok_or_else(|| {
                 Error::new("there is no earlier good revision to go back to")
                     .hint("`regatta history` lists the revisions; name one with --to")
@@ -153,5 +152,18 @@ impl Engine<'_> {
             address.app, address.namespace, address.target
         );
         Error::new(message).hint("check --app, -n and --context")
+    }
+}
+
+/// Why a failed revision has none to be rolled back to.
+fn no_refuge(record: &Record) -> Error {
+    let was_healthy = |revision: &Revision| revision.outcome == Outcome::Healthy;
+    if record.revisions.iter().any(was_healthy) {
+        Error::new("this version is itself the last one that was healthy").hint(
+            "look for a cause outside the release, or go further back with `regatta rollback`",
+        )
+    } else {
+        Error::new("no earlier version has been healthy")
+            .hint("correct the source and apply it, or remove the release with `regatta destroy`")
     }
 }

@@ -127,7 +127,13 @@ impl State {
 
     fn seen(&mut self, sighting: &Sighting, standing: &Standing) {
         let (id, name) = (&sighting.id, view::name(&sighting.id));
-        let summary = sighting.verdict.reason.clone();
+        let summary = match (standing, &sighting.verdict.outlook) {
+            (Standing::Waiting, Outlook::Done) => view::joined([
+                sighting.verdict.reason.clone(),
+                "making sure that it lasts".to_owned(),
+            ]),
+            _ => sighting.verdict.reason.clone(),
+        };
         let ending = match standing {
             Standing::Healthy => Some(format!(
                 "{} {name}  {}",

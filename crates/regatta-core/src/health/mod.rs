@@ -23,6 +23,7 @@ pub use cause::{Cause, LogSource, Persistence, Surroundings, causes};
 pub use rollout::{Phase, Rollout};
 pub use rules::{Rule, RuleError, Rules};
 pub use verdict::{Health, Outlook, Verdict};
+pub use workload::is_unprobed;
 
 use object::{Field, group_and_kind, is_deleting};
 

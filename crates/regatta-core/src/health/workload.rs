@@ -8,6 +8,23 @@ use serde_json::Value;
 use super::object::{Condition, Field, annotation, desired_replicas, first_text, is_unobserved};
 use super::rollout::{self, Phase};
 use super::{Health, Outlook, Verdict};
+use crate::pod;
+
+/// Whether its pods count as available the moment they start, and so also between crashes.
+pub fn is_unprobed(object: &Value) -> bool {
+    let spec = pod::spec(object);
+    let containers = spec["containers"].items();
+    let has_probe = |container: &Value| {
+        container["readinessProbe"].is_object() || container["startupProbe"].is_object()
+    };
+    let keeps_running = !matches!(spec["restartPolicy"].text(), "Never" | "OnFailure");
+
+    !containers.is_empty()
+        && !containers.iter().any(has_probe)
+        && keeps_running
+        && object["spec"]["replicas"] != 0
+        && object["spec"]["minReadySeconds"].count() == 0
+}
 
 pub(super) fn deployment(deployment: &Value) -> Verdict {
     let status = &deployment["status"];

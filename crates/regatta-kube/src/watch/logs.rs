@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-use regatta_core::health::LogSource;
+use regatta_core::health::{LogSource, Outlook};
 use regatta_core::object::ObjectId;
 use regatta_core::wait::Sighting;
 use tokio::time::timeout;
@@ -12,10 +12,13 @@ use tokio::time::timeout;
 use crate::api::{Api, Request};
 use crate::discovery::Resource;
 
-const LINES: &str = "10";
-const MOST_BYTES: &str = "16384";
+/// Far more than are shown, so that a secret value that spans lines is whole when it is masked.
+const LINES: &str = "200";
+const MOST_BYTES: &str = "1048576";
 /// The cause is worth showing without its lines, and must not wait long for them.
 const TIMEOUT: Duration = Duration::from_secs(1);
+/// A cause that ends the wait gets no second chance.
+const LAST_TIMEOUT: Duration = Duration::from_secs(5);
 /// The kubelet answers with this, and success, when it has already removed the container.
 const REMOVED: &str = "unable to retrieve container logs";
 
@@ -29,6 +32,8 @@ impl Logs {
     pub async fn attach(&mut self, api: &Api, mut sightings: Vec<Sighting>) -> Vec<Sighting> {
         let mut fetches = Vec::new();
         for sighting in &sightings {
+            let is_last = sighting.verdict.outlook == Outlook::Hopeless;
+            let limit = if is_last { LAST_TIMEOUT } else { TIMEOUT };
             for explanation in &sighting.explanations {
                 let key = (sighting.id.clone(), explanation.cause.message.clone());
                 let Some(source) = explanation.cause.logs.clone() else {
@@ -37,12 +42,11 @@ impl Logs {
                 if self
                     .fetched
                     .get(&key)
-                    .is_none_or(|(asked, lines)| lines.is_empty() && *asked != source)
+                    .is_none_or(|(asked, lines)| lines.is_empty() && (is_last || *asked != source))
                 {
                     fetches.push(async move {
-                        let lines = tail(api, &key.0.namespace, &source)
-                            .await
-                            .unwrap_or_default();
+                        let lines = timeout(limit, tail(api, &key.0.namespace, &source)).await;
+                        let lines = lines.ok().flatten().unwrap_or_default();
                         (key, (source, lines))
                     });
                 }
@@ -74,7 +78,7 @@ async fn tail(api: &Api, namespace: &str, source: &LogSource) -> Option<Vec<Stri
     .query("limitBytes", MOST_BYTES)
     .accepting("*/*")
     .patience(Duration::ZERO);
-    let reply = timeout(TIMEOUT, api.send(&request)).await.ok()?.ok()?;
+    let reply = api.send(&request).await.ok()?;
     let text = String::from_utf8_lossy(&reply.body);
     (!text.starts_with(REMOVED)).then(|| text.lines().map(str::to_owned).collect())
 }

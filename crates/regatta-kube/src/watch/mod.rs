@@ -282,6 +282,7 @@ impl<'a> Watcher<'a> {
                     stamp: None,
                     verdict,
                     explanations: Vec::new(),
+                    unprobed: false,
                 });
                 continue;
             };
@@ -312,6 +313,7 @@ impl<'a> Watcher<'a> {
                 stamp: Some(stamp),
                 verdict,
                 explanations,
+                unprobed: health::is_unprobed(object),
             });
         }
         let namespaces: Vec<String> = surroundings.into_keys().collect();

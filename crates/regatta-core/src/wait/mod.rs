@@ -10,13 +10,15 @@ use crate::object::ObjectId;
 
 /// How long a controller gets to write a status before the object counts as unknown.
 const GRACE: Duration = Duration::from_secs(5);
-/// A container with no readiness probe is ready between its crashes, so one that has crashed has
-/// to stay up this long.
-const PROBATION: Duration = Duration::from_secs(2);
+/// How long an object has to stay healthy if it has no probe, and again if it has crashed. The
+/// kubelet takes a second or two to report a crash.
+const PROBATION: Duration = Duration::from_secs(3);
 /// A crash this soon after the rest of the release came up may be from before it did.
 const SETTLING: Duration = Duration::from_secs(3);
 /// Failures that cannot be counted, such as pulls, end the wait after going on this long.
 const PATIENCE: Duration = Duration::from_secs(30);
+const LOG_LINES: usize = 10;
+const LONGEST_LOG_LINE: usize = 1000;
 
 /// A point in the life of a live object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub struct Sighting {
     pub stamp: Option<Stamp>,
     pub verdict: Verdict,
     pub explanations: Vec<Explanation>,
+    /// Nothing checks that it works, so it also looks healthy between its crashes.
+    pub unprobed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +61,7 @@ impl Sighting {
             .map_or(&self.verdict.reason, |cause| &cause.message)
     }
 
+    /// Also cuts the logs short. Cutting them first could leave part of a value that spans lines.
     #[must_use]
     pub fn masked(mut self, mask: &Mask) -> Self {
         let hide = |text: &mut String| *text = mask.text(text).into_owned();
@@ -67,12 +72,7 @@ impl Sighting {
             .for_each(|rollout| hide(&mut rollout.detail));
         for Explanation { cause, logs } in &mut self.explanations {
             hide(&mut cause.message);
-            // A value may span lines.
-            *logs = mask
-                .text(&logs.join("\n"))
-                .lines()
-                .map(str::to_owned)
-                .collect();
+            *logs = last_lines(&mask.text(&logs.join("\n")));
         }
         self
     }
@@ -93,6 +93,14 @@ impl Sighting {
         };
         self.explanations.iter().map(count).max().unwrap_or(0)
     }
+}
+
+fn last_lines(text: &str) -> Vec<String> {
+    let lines: Vec<&str> = text.lines().collect();
+    lines[lines.len().saturating_sub(LOG_LINES)..]
+        .iter()
+        .map(|line| line[..line.floor_char_boundary(LONGEST_LOG_LINE)].to_owned())
+        .collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,6 +140,8 @@ struct Watched {
     latest: Option<Sighting>,
     /// When it was seen to become healthy, if it still is.
     came_up: Option<Duration>,
+    /// No earlier run has seen it pass, so health at the first look may be between two crashes.
+    unproven: bool,
     crashes: i64,
     crashed_at: Option<Duration>,
 }
@@ -143,11 +153,12 @@ impl Board {
     }
 
     /// Adds an object that this run does not write.
-    pub fn include(&mut self, id: ObjectId) {
+    pub fn include(&mut self, id: ObjectId, has_passed_before: bool) {
         self.objects.insert(
             id,
             Watched {
                 written: Some((Duration::ZERO, None)),
+                unproven: !has_passed_before,
                 ..Watched::default()
             },
         );
@@ -287,168 +298,30 @@ impl Watched {
         let undated = |stamp: &Option<Stamp>| stamp.as_ref().and_then(|stamp| stamp.undated_status);
         let predates_write = undated(floor).is_some() && undated(floor) == undated(&sighting.stamp);
         let in_grace = now < *written_at + GRACE;
-        let on_probation =
-            self.crashes > 0 && self.came_up.is_some_and(|since| now < since + PROBATION);
+        let is_untouched_workload = floor.is_none() && sighting.verdict.rollout.is_some();
         match &sighting.verdict.outlook {
             _ if predates_write && in_grace => Standing::Waiting,
             Outlook::Done if predates_write => Standing::Unknown,
-            Outlook::Done if on_probation => Standing::Waiting,
+            Outlook::Done if self.is_on_probation(sighting, now) => Standing::Waiting,
             Outlook::Done => Standing::Healthy,
             Outlook::Silent if in_grace && floor.is_some() => Standing::Waiting,
             Outlook::Silent => Standing::Unknown,
             Outlook::Held(action) => Standing::Held(action.clone()),
+            // It stalled before this run, which may be bringing what it lacked.
+            Outlook::Hopeless if is_untouched_workload => Standing::Failing,
             Outlook::Hopeless => Standing::Lost,
             Outlook::Wait if sighting.has(Persistence::Permanent) => Standing::Lost,
             Outlook::Wait if sighting.has(Persistence::Repeated) => Standing::Failing,
             Outlook::Wait => Standing::Waiting,
         }
     }
+
+    fn is_on_probation(&self, sighting: &Sighting, now: Duration) -> bool {
+        let doubts = u32::from(sighting.unprobed) + u32::from(self.crashes > 0);
+        let since = self.came_up.or(self.unproven.then_some(Duration::ZERO));
+        since.is_some_and(|since| now < since + PROBATION * doubts)
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::health::{Health, LogSource};
-
-    fn id(name: &str) -> ObjectId {
-        ObjectId::new("apps", "Deployment", "shop", name)
-    }
-
-    fn at(seconds: u64) -> Duration {
-        Duration::from_secs(seconds)
-    }
-
-    fn stamp(sequence: u64) -> Stamp {
-        Stamp {
-            uid: "u".into(),
-            sequence,
-            undated_status: None,
-        }
-    }
-
-    fn seen(name: &str, outlook: Outlook) -> Sighting {
-        let verdict = Verdict {
-            health: Health::Progressing,
-            reason: "why".into(),
-            outlook,
-            rollout: None,
-        };
-        Sighting {
-            id: id(name),
-            stamp: Some(stamp(2)),
-            verdict,
-            explanations: Vec::new(),
-        }
-    }
-
-    fn crashed(name: &str, crashes: i64) -> Sighting {
-        let persistence = Persistence::Repeated;
-        let (pod, container) = (String::new(), String::new());
-        let logs = Some(LogSource {
-            pod,
-            container,
-            previous: true,
-            restarts: crashes - 1,
-        });
-        let cause = Cause {
-            message: "crash".into(),
-            pods: 1,
-            persistence,
-            logs,
-        };
-        Sighting {
-            explanations: vec![Explanation {
-                cause,
-                logs: Vec::new(),
-            }],
-            ..seen(name, Outlook::Wait)
-        }
-    }
-
-    fn board(names: &[&str]) -> Board {
-        let mut board = Board::default();
-        for name in names {
-            board.expect(id(name));
-            board.wrote(&id(name), Some(stamp(2)), at(0));
-            board.saw(seen(name, Outlook::Wait), at(0));
-        }
-        board
-    }
-
-    #[test]
-    fn health_from_before_the_write_does_not_pass() {
-        let mut board = board(&["web"]);
-        board.saw(
-            Sighting {
-                stamp: Some(stamp(1)),
-                ..seen("web", Outlook::Done)
-            },
-            at(1),
-        );
-        assert_eq!(board.decide(None, at(60)), Decision::Wait);
-    }
-
-    #[test]
-    fn crashes_end_the_wait_only_if_they_go_on_after_the_rest_is_up() {
-        let mut board = board(&["web", "db"]);
-        board.saw(crashed("web", 4), at(30));
-        assert_eq!(board.decide(None, at(30)), Decision::Wait);
-        board.saw(seen("db", Outlook::Done), at(40));
-        assert_eq!(board.decide(None, at(69)), Decision::Wait);
-        board.saw(crashed("web", 5), at(70));
-        assert_eq!(
-            board.decide(None, at(70)),
-            Decision::Fail(vec![(id("web"), "crash".into())])
-        );
-    }
-
-    #[test]
-    fn a_moment_of_health_between_crashes_does_not_pass() {
-        let mut board = board(&["web"]);
-        board.saw(crashed("web", 1), at(1));
-        board.saw(seen("web", Outlook::Done), at(10));
-        assert_eq!(board.decide(None, at(11)), Decision::Wait);
-        assert_eq!(board.decide(None, at(12)), Decision::Pass);
-    }
-
-    #[test]
-    fn a_hold_ends_the_wait_once_the_rest_is_done() {
-        let mut board = board(&["web", "db"]);
-        board.saw(seen("web", Outlook::Held("resume it".into())), at(1));
-        assert_eq!(board.decide(None, at(1)), Decision::Wait);
-        board.saw(seen("db", Outlook::Done), at(2));
-        assert_eq!(
-            board.decide(None, at(2)),
-            Decision::Held(vec![(id("web"), "resume it".into())])
-        );
-    }
-
-    #[test]
-    fn silence_and_an_undated_old_status_are_unknown_after_a_grace() {
-        let undated = Stamp {
-            undated_status: Some(Digest::of(&"ready".into())),
-            ..stamp(2)
-        };
-        let mut board = board(&["silent", "old"]);
-        board.wrote(&id("old"), Some(undated.clone()), at(0));
-        board.saw(
-            Sighting {
-                stamp: Some(undated),
-                ..seen("old", Outlook::Done)
-            },
-            at(0),
-        );
-        board.saw(seen("silent", Outlook::Silent), at(0));
-        assert!(
-            board
-                .standings(at(1))
-                .all(|(_, standing, _)| standing == Standing::Waiting)
-        );
-        assert!(
-            board
-                .standings(GRACE)
-                .all(|(_, standing, _)| standing == Standing::Unknown)
-        );
-        assert_eq!(board.decide(None, GRACE), Decision::Pass);
-    }
-}
+mod tests;

@@ -1,0 +1,169 @@
+//! What a run writes into the record: the revision that it opens, and how it closes it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use regatta_core::Result;
+use regatta_core::health::Outlook;
+use regatta_core::object::ObjectId;
+use regatta_core::plan::{Counts, Plan};
+use regatta_core::record::{Entry, Outcome, Purpose, Record, Revision};
+use regatta_core::wait::Sighting;
+
+use crate::lock::Held;
+use crate::{Engine, Prepared, Progress, Report};
+
+/// What a run does to the record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bookkeeping {
+    Nothing,
+    /// It finishes the revision that an earlier run left unfinished.
+    Complete,
+    NewRevision,
+}
+
+pub fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
+    let plan = &prepared.plan;
+    let Some(record) = prepared.record() else {
+        return if plan.purpose == Purpose::Destroy {
+            Bookkeeping::Nothing
+        } else {
+            Bookkeeping::NewRevision
+        };
+    };
+    let listing = |inventory: &[Entry]| {
+        inventory
+            .iter()
+            .map(|entry| (entry.id.clone(), entry.kept))
+            .collect::<Vec<_>>()
+    };
+    if !plan.changes.is_empty() || listing(&plan.inventory) != listing(&record.inventory) {
+        return Bookkeeping::NewRevision;
+    }
+    match record.current() {
+        None if plan.purpose == Purpose::Destroy => Bookkeeping::Nothing,
+        Some(_) if plan.purpose == Purpose::Destroy => Bookkeeping::NewRevision,
+        Some(last) if last.outcome.is_success() => Bookkeeping::Nothing,
+        Some(last) if last.version == plan.desired.version() => Bookkeeping::Complete,
+        _ => Bookkeeping::NewRevision,
+    }
+}
+
+impl Engine<'_> {
+    /// The record for the start of a run. `health` is from just before it.
+    pub(crate) fn opened(
+        &self,
+        prepared: &Prepared,
+        bookkeeping: Bookkeeping,
+        health: Option<&Vec<Sighting>>,
+    ) -> Record {
+        let (plan, now) = (&prepared.plan, self.driver.now());
+        let mut record = prepared
+            .record()
+            .cloned()
+            .unwrap_or_else(|| self.driver.new_record());
+        record.revisions = record.history(now);
+        let was_watched: HashSet<_> = record
+            .inventory
+            .iter()
+            .filter(|entry| entry.watched)
+            .map(|entry| &entry.id)
+            .collect();
+        let works = |sightings: &Vec<Sighting>| {
+            sightings.iter().all(|seen| {
+                !was_watched.contains(&seen.id) || seen.verdict.outlook == Outlook::Done
+            })
+        };
+        match record.revisions.last_mut() {
+            Some(last) if bookkeeping == Bookkeeping::Complete => last.outcome = Outcome::Applying,
+            // Nobody waited for it, but it has turned out well, so a failure can return to it.
+            Some(last) if last.outcome == Outcome::Applied && health.is_some_and(works) => {
+                last.outcome = Outcome::Healthy;
+            }
+            _ => {}
+        }
+        if bookkeeping == Bookkeeping::NewRevision {
+            record.push(Revision {
+                number: record.current().map_or(1, |last| last.number + 1),
+                version: plan.desired.version(),
+                purpose: plan.purpose,
+                outcome: Outcome::Applying,
+                by: self.actor.to_owned(),
+                started: now,
+                finished: None,
+                counts: Counts::default(),
+                message: String::new(),
+            });
+        }
+        record.inventory.clone_from(&plan.inventory);
+        record
+    }
+
+    /// The record for the end of a run.
+    pub(crate) fn closed(
+        &self,
+        mut record: Record,
+        plan: &Plan,
+        report: &Report,
+        unready: &HashSet<ObjectId>,
+    ) -> Record {
+        let mut inventory: BTreeMap<_, _> = record
+            .inventory
+            .drain(..)
+            .map(|entry| (entry.id.clone(), entry))
+            .collect();
+        for (change, progress) in plan.changes.iter().zip(&report.progress) {
+            match (progress, &change.entry) {
+                (Progress::Made(seal), Some(entry)) => inventory.insert(
+                    entry.id.clone(),
+                    Entry {
+                        seal: *seal,
+                        ..entry.clone()
+                    },
+                ),
+                (Progress::Made(_), None) => inventory.remove(&change.preview.id),
+                _ => None,
+            };
+        }
+        // Without a seal, a Job that failed and was cleaned up runs again.
+        for entry in inventory
+            .values_mut()
+            .filter(|entry| report.outcome == Outcome::Failed && unready.contains(&entry.id))
+        {
+            entry.seal = None;
+        }
+        record.inventory = inventory.into_values().collect();
+
+        if let Some(revision) = record.revisions.last_mut() {
+            revision.outcome = report.outcome;
+            revision.finished = Some(self.driver.now());
+            if revision.counts == Counts::default() {
+                revision.counts = report.counts;
+            }
+            revision.message = match &report.error {
+                Some(error) if report.outcome == Outcome::Failed => error.summary(),
+                _ => report.holds.first().cloned().unwrap_or_default(),
+            };
+        }
+        record
+    }
+
+    /// A destroyed release keeps a record only for as long as it has kept objects to remember.
+    pub(crate) async fn close(
+        &self,
+        lock: &Held<'_>,
+        mut record: Record,
+    ) -> Result<Option<Record>> {
+        if record
+            .current()
+            .is_some_and(|last| last.purpose == Purpose::Destroy && last.outcome.is_success())
+        {
+            self.driver.retain_revisions(&[]).await?;
+            record.revisions.clear();
+            if record.inventory.is_empty() || self.driver.read_record().await?.is_none() {
+                return lock.delete().await.map(|()| None);
+            }
+        }
+        record.lock = None;
+        lock.release(record.clone()).await.map(|()| Some(record))
+    }
+}
