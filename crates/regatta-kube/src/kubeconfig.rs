@@ -1,8 +1,11 @@
 //! Picks a context from the kubeconfig, found as kubectl finds it.
 
 use std::env;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use http::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
 use kube_client::Config;
 use kube_client::config::{KubeConfigOptions, Kubeconfig};
 use regatta_core::{Error, Result};
@@ -49,14 +52,44 @@ impl Context {
             context: Some(name.clone()),
             ..KubeConfigOptions::default()
         };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options)
+        let has_own_proxy = names_a_proxy(&kubeconfig, &name);
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
             .await
             .map_err(|error| {
                 Error::new(format!("cannot use context {name}: {error}"))
                     .hint("correct it in the kubeconfig")
             })?;
+        // The library falls back on `HTTPS_PROXY`, and knows of no exceptions to it.
+        let exceptions = env::var("NO_PROXY").or_else(|_| env::var("no_proxy"));
+        if !has_own_proxy
+            && is_reached_directly(&config.cluster_url, &exceptions.unwrap_or_default())
+        {
+            config.proxy_url = None;
+        }
         Ok(Self { name, config })
     }
+}
+
+fn names_a_proxy(kubeconfig: &Kubeconfig, context: &str) -> bool {
+    let proxy = || {
+        let context = kubeconfig.contexts.iter().find(|it| it.name == context)?;
+        let name = &context.context.as_ref()?.cluster;
+        let cluster = kubeconfig.clusters.iter().find(|it| it.name == *name)?;
+        cluster.cluster.as_ref()?.proxy_url.as_ref()
+    };
+    proxy().is_some_and(|url| !url.is_empty())
+}
+
+/// Whether `HTTPS_PROXY` does not apply. As in kubectl, it never applies to this machine.
+fn is_reached_directly(server: &Uri, no_proxy: &str) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    // The matcher takes a wildcard for names only, and no entry with a port.
+    let with_port = server.authority().map(http::uri::Authority::as_str);
+    let mut entries = no_proxy.split(',').map(str::trim);
+    let is_named = entries.any(|entry| entry == "*" || Some(entry) == with_port);
+    let matcher = Matcher::builder().https("http://proxy").no(no_proxy);
+    is_local || is_named || matcher.build_lossy().intercept(server).is_none()
 }
 
 fn load(file: Option<&Path>) -> Result<Option<Kubeconfig>> {
@@ -133,5 +166,26 @@ fn listed(names: &[&str]) -> String {
         }
         _ if names.is_empty() => "(it has none)".to_owned(),
         _ => names.join(", "),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_proxy_of_the_environment_spares_this_machine_and_the_exceptions() {
+        let is_direct = |server, no_proxy| is_reached_directly(&Uri::from_static(server), no_proxy);
+        assert!(is_direct("https://127.0.0.1:6443", ""));
+        assert!(is_direct("https://[::1]:6443", ""));
+        assert!(is_direct("https://api.corp.test", "other.test, .corp.test"));
+        assert!(is_direct(
+            "https://api.corp.test:6443",
+            "api.corp.test:6443"
+        ));
+        assert!(is_direct("https://10.1.2.3:6443", "10.0.0.0/8"));
+        assert!(is_direct("https://10.1.2.3:6443", "*"));
+        assert!(!is_direct("https://api.corp.test", "other.test"));
+        assert!(!is_direct("https://10.1.2.3:6443", ""));
     }
 }

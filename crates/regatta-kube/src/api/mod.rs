@@ -222,6 +222,10 @@ impl Api {
                 return Err(failure);
             }
             sleep(pause).await;
+            // An urgent request takes no turn, so nothing else would hold it to `Retry-After`.
+            if failure.is(429) {
+                self.throttle.end_of_pause().await;
+            }
             pause = (pause * 2).min(Duration::from_secs(1));
         }
     }
