@@ -28,6 +28,12 @@ pub struct Field {
     pub drift: Option<Drift>,
 }
 
+impl Field {
+    pub fn is_new_image(&self) -> bool {
+        self.path.rsplit('.').next() == Some("image") && matches!(self.shown, Shown::Changed { .. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "change", rename_all = "kebab-case")]
 pub enum Shown {
@@ -163,12 +169,20 @@ fn show(edit: Edit, secret: bool, mask: &Mask) -> Shown {
                 _ => Shown::Lines { lines },
             }
         }
+        (Some(before), Some(after)) if gains_a_secret(&plain(&before), &plain(&after)) => {
+            Shown::Hidden
+        }
         (Some(before), Some(after)) => Shown::Changed { before, after },
         (Some(before), None) => Shown::Removed { before },
         (None, after) => Shown::Added {
             after: after.unwrap_or_default(),
         },
     }
+}
+
+/// What a secret value replaces is likely an earlier one, which no Secret holds any more.
+fn gains_a_secret(before: &str, after: &str) -> bool {
+    after.matches(HIDDEN).count() > before.matches(HIDDEN).count()
 }
 
 fn is_long(value: &Value) -> bool {
@@ -196,14 +210,20 @@ fn changed_lines(before: &[String], after: &[String]) -> Vec<Line> {
         if !lines.is_empty() {
             lines.push(Line::Gap);
         }
-        let changes = group
-            .iter()
-            .flat_map(|operation| operation.iter_changes(before, after));
-        lines.extend(changes.map(|change| match change.tag() {
-            ChangeTag::Equal => Line::Same(change.value()),
-            ChangeTag::Insert => Line::Added(change.value()),
-            ChangeTag::Delete => Line::Removed(change.value()),
-        }));
+        for operation in group {
+            let (old, new) = (
+                &before[operation.old_range()],
+                &after[operation.new_range()],
+            );
+            let hides_old = gains_a_secret(&old.concat(), &new.concat());
+            let changes = operation.iter_changes(before, after);
+            lines.extend(changes.map(|change| match change.tag() {
+                ChangeTag::Equal => Line::Same(change.value()),
+                ChangeTag::Insert => Line::Added(change.value()),
+                ChangeTag::Delete if hides_old => Line::Removed(HIDDEN.to_owned()),
+                ChangeTag::Delete => Line::Removed(change.value()),
+            }));
+        }
     }
     lines
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::object::ObjectId;
-use crate::path::FieldPath;
+use crate::path::{FieldPath, Step};
 
 /// `KIND:PATH` or `KIND/NAME:PATH`. The kind `*` is every kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,13 +14,25 @@ use crate::path::FieldPath;
 pub struct Ignore {
     kind: String,
     name: Option<String>,
-    pub path: FieldPath,
+    path: FieldPath,
 }
 
 impl Ignore {
     pub fn covers(&self, id: &ObjectId) -> bool {
         (self.kind == "*" || self.kind.eq_ignore_ascii_case(&id.kind))
             && self.name.as_ref().is_none_or(|name| *name == id.name)
+    }
+
+    /// The path in an object that the rule covers. A Secret's `stringData` is part of its `data`.
+    pub fn path_in(&self, id: &ObjectId) -> FieldPath {
+        if !(id.is_secret() && self.path.starts_with(&["stringData"])) {
+            return self.path.clone();
+        }
+        let key = self.path.steps()[1..].iter().cloned();
+        [Step::Field("data".to_owned())]
+            .into_iter()
+            .chain(key)
+            .collect()
     }
 }
 

@@ -205,6 +205,11 @@ impl Object {
         self.body["apiVersion"].as_str().unwrap_or_default()
     }
 
+    /// Whether it is a Job that the cluster deletes some time after it has run.
+    pub fn cleans_itself_up(&self) -> bool {
+        self.id.is_job() && self.body["spec"]["ttlSecondsAfterFinished"].is_number()
+    }
+
     /// The same on every target.
     pub fn digest(&self) -> Digest {
         self.digest

@@ -81,6 +81,17 @@ impl FieldPath {
         self.then(Step::Field(name.to_owned()))
     }
 
+    /// Each step, with the path that leads up to it.
+    pub fn walk(&self) -> impl Iterator<Item = (Self, &Step)> {
+        let steps = self.0.iter().enumerate();
+        steps.map(|(at, step)| (Self(self.0[..at].to_vec()), step))
+    }
+
+    #[must_use]
+    pub fn parent(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
     pub fn starts_with(&self, fields: &[&str]) -> bool {
         self.0.len() >= fields.len()
             && (self.0.iter().zip(fields))

@@ -4,7 +4,7 @@
 //! `.` for the parent itself. An empty map is a field that is owned as a whole. Null is no field.
 
 use regatta_core::path::{FieldPath, Step, has_keys};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub fn is_whole(set: &Value) -> bool {
     set.as_object().is_some_and(Map::is_empty)
@@ -81,6 +81,24 @@ pub fn paths(set: &Value) -> Vec<FieldPath> {
     found
 }
 
+/// The set of one field and the list items around it. Those must be named by their keys, as
+/// [`paths`] names them.
+pub fn of(path: &FieldPath) -> Value {
+    let wrap = |mut inner: Value, step: &Step| {
+        let key = match step {
+            Step::Field(name) => format!("f:{name}"),
+            Step::Keyed(keys) => {
+                inner["."] = json!({});
+                format!("k:{}", keys.iter().cloned().collect::<Value>())
+            }
+            Step::Index(_) | Step::Any => return None,
+        };
+        Some(json!({key: inner}))
+    };
+    let set = path.steps().iter().try_rfold(json!({}), wrap);
+    set.unwrap_or_default()
+}
+
 pub fn add(set: &mut Value, other: &Value) {
     match (set, other) {
         (Value::Object(children), Value::Object(others)) => {
@@ -118,8 +136,6 @@ fn keys(key: &str) -> Option<Vec<(String, Value)>> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn set() -> Value {

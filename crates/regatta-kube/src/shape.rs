@@ -1,5 +1,7 @@
 //! Works out what is sent for a declared object.
 
+use std::collections::HashMap;
+
 use regatta_core::object::{Object, text};
 use regatta_core::path::{FieldPath, Step};
 use regatta_core::{Error, Result, pod};
@@ -79,7 +81,7 @@ pub fn leave_alone(
     let mut paths = rule.matches(live);
     // From the back, so that removing a list item does not move the next one.
     for path in rule.matches(body).into_iter().rev() {
-        if !paths.contains(&path) {
+        if !paths.contains(&path) && !is_in_a_new_item(&path, body, live) {
             path.remove(body);
             paths.push(path);
         }
@@ -88,12 +90,8 @@ pub fn leave_alone(
         let Some(value) = path.get(live) else {
             continue;
         };
-        let parent: FieldPath = path.steps()[..path.steps().len() - 1]
-            .iter()
-            .cloned()
-            .collect();
         let is_part_of_a_whole =
-            field_set::is_inside_a_whole(&theirs, path, live) && parent.get(body).is_some();
+            field_set::is_inside_a_whole(&theirs, path, live) && path.parent().get(body).is_some();
         let is_theirs_alone = field_set::owns(&theirs, path, live)
             && !is_part_of_a_whole
             && (!field_set::owns(&ours, path, live) || !(value.is_object() || value.is_array()));
@@ -106,6 +104,14 @@ pub fn leave_alone(
     paths
 }
 
+/// A new list item is created like a new object, with its ignored fields: a container needs its
+/// image.
+fn is_in_a_new_item(path: &FieldPath, body: &Value, live: &Value) -> bool {
+    path.parent().walk().any(|(list, step)| {
+        list.get(body).is_some_and(Value::is_array) && list.then(step.clone()).get(live).is_none()
+    })
+}
+
 /// A server-side apply refuses two list items with one key, which `kubectl apply` lets through.
 /// Where the pod would be the same without the earlier one, it is dropped.
 fn drop_duplicates(object: &Object, body: &mut Value, notes: &mut Vec<String>) -> Result<()> {
@@ -115,47 +121,48 @@ fn drop_duplicates(object: &Object, body: &mut Value, notes: &mut Vec<String>) -
     let containers = pod::CONTAINER_LISTS
         .iter()
         .flat_map(|list| spec.field(list).then(Step::Any).matches(body));
-    for container in containers.collect::<Vec<_>>() {
-        for list in ["env", "ports"] {
-            let path = container.field(list);
-            let Some(Value::Array(entries)) = path.get_mut(body) else {
-                continue;
-            };
-            let mut dropped = 0;
-            while let Some((earlier, later)) = first_duplicate(entries) {
-                let place = object.place_of(&path.then(Step::Index(later + dropped)));
-                let what = describe(&entries[later]);
-                if let Some(obstacle) = obstacle(&entries[earlier..=later]) {
-                    let error = Error::new(format!("{what} is declared twice, and {obstacle}"));
-                    return Err(error.at(&place).hint("merge the two entries into one"));
-                }
-                notes.push(format!(
-                    "{what} is declared twice; the one at {place} counts"
-                ));
-                entries.remove(earlier);
-                dropped += 1;
+    let mut lists = vec![spec.field("imagePullSecrets")];
+    lists.extend(
+        containers.flat_map(|container| [container.field("env"), container.field("ports")]),
+    );
+    for path in lists {
+        let list = path.last_field().unwrap_or_default();
+        let Some(Value::Array(entries)) = path.get_mut(body) else {
+            continue;
+        };
+        let mut dropped = 0;
+        while let Some((earlier, later)) = first_duplicate(list, entries) {
+            let place = object.place_of(&path.then(Step::Index(later + dropped)));
+            let what = describe(list, &entries[later]);
+            if let Some(obstacle) = obstacle(&entries[earlier..=later]) {
+                let error = Error::new(format!("{what} is declared twice, and {obstacle}"));
+                return Err(error.at(&place).hint("merge the two entries into one"));
             }
+            notes.push(format!(
+                "{what} is declared twice; the one at {place} counts"
+            ));
+            entries.remove(earlier);
+            dropped += 1;
         }
     }
     Ok(())
 }
 
-fn describe(entry: &Value) -> String {
-    match &entry["containerPort"] {
-        Value::Null => format!("env {}", text(&entry["name"])),
-        port => format!(
-            "port {port}/{}",
-            entry["protocol"].as_str().unwrap_or("TCP")
-        ),
+fn describe(list: &str, entry: &Value) -> String {
+    if list == "ports" {
+        let protocol = entry["protocol"].as_str().unwrap_or("TCP");
+        format!("port {}/{protocol}", entry["containerPort"])
+    } else {
+        format!("{list} {}", text(&entry["name"]))
     }
 }
 
-fn first_duplicate(entries: &[Value]) -> Option<(usize, usize)> {
-    let mut seen = std::collections::HashMap::new();
+fn first_duplicate(list: &str, entries: &[Value]) -> Option<(usize, usize)> {
+    let mut seen = HashMap::new();
     entries
         .iter()
         .enumerate()
-        .find_map(|(at, entry)| Some((seen.insert(describe(entry), at)?, at)))
+        .find_map(|(at, entry)| Some((seen.insert(describe(list, entry), at)?, at)))
 }
 
 /// Why the first of `entries` cannot give way to the last.

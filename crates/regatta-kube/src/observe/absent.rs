@@ -137,18 +137,27 @@ impl Observer<'_> {
     /// Only what holds in every namespace counts: the schema and the kind's own validation.
     async fn try_in_stand_in(&self, subject: &Subject, mut body: Value) -> Result<()> {
         body["metadata"]["namespace"] = STAND_IN.into();
-        let request = Request::create(
-            subject.resource.collection(STAND_IN),
-            &self.release.manager,
-            &body,
-        );
+        let (api, manager) = (self.release.api(), &self.release.manager);
+        let creation = Request::create(subject.resource.collection(STAND_IN), manager, &body);
         let is_general = |status: &Status| status.is_malformed() || status.names_invalid_fields();
-        match self.release.api().send(&request.dry_run()).await {
-            Err(failure) if failure.status().is_none_or(is_general) => self
-                .blocked(subject, failure, &self.displaced_by(&subject.object))
-                .map(drop),
-            _ => Ok(()),
+        let mut failure = match api.send(&creation.dry_run()).await {
+            Err(failure) if failure.status().is_none_or(is_general) => failure,
+            _ => return Ok(()),
+        };
+        // Only an apply says exactly where a value of the wrong type is.
+        if failure
+            .status()
+            .is_some_and(|status| status.message.contains("cannot unmarshal"))
+        {
+            let path = subject.resource.path(STAND_IN, &subject.object.id.name);
+            let applied = api
+                .send(&Request::apply(path, manager, &body).dry_run())
+                .await;
+            let is_exact = |other: &Failure| other.status().is_some_and(Status::is_malformed);
+            failure = applied.err().filter(is_exact).unwrap_or(failure);
         }
+        self.blocked(subject, failure, &self.displaced_by(&subject.object))
+            .map(drop)
     }
 
     /// An apply names one unknown field of each map, and a create names them all.

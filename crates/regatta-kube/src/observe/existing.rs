@@ -2,24 +2,20 @@
 
 use std::sync::Arc;
 
-use regatta_core::diff::{Difference, Edit, diff, project};
+use regatta_core::Result;
+use regatta_core::diff::project;
 use regatta_core::digest::Digester;
-use regatta_core::object::{LAST_APPLIED, ObjectId, SERVER_METADATA};
 use regatta_core::path::FieldPath;
 use regatta_core::plan::Payload;
 use regatta_core::record::Entry;
-use regatta_core::survey::{Divergence, Finding, Gap, Pending, Rival, Trial};
-use regatta_core::{Error, Result, field};
+use regatta_core::survey::{Divergence, Finding, Gap, Pending, Trial};
 use serde_json::Value;
 
-use super::subject::{replicas, scale_target};
+use super::draft::{Draft, differences};
 use super::{Inspection, Observer, Step, Subject, Write, check_as_new};
-use crate::api::{Failure, Reply, Request, Status};
-use crate::handover::{Handover, Parties};
-use crate::marks::{self, Owner};
+use crate::api::{Failure, Reply, Status};
 use crate::metadata::{Metadata, Partial};
 use crate::release::Release;
-use crate::{field_set, shape, store};
 
 pub struct Live {
     pub body: Value,
@@ -43,19 +39,6 @@ impl Live {
             metadata: reply.json::<Partial>()?.metadata,
         })
     }
-}
-
-/// One update in the making.
-struct Draft<'a> {
-    subject: &'a Arc<Subject>,
-    live: &'a Live,
-    parties: Parties<'a>,
-    body: Value,
-    left_alone: Vec<FieldPath>,
-    /// An autoscaler that the release does not declare may go away unnoticed.
-    is_sealable: bool,
-    handover: Handover,
-    notes: Vec<String>,
 }
 
 impl Observer<'_> {
@@ -147,129 +130,6 @@ impl Observer<'_> {
         let draft = self.draft(subject, live).await?;
         let divergences = draft.divergences(draft.foreseen(), None);
         Ok(self.update(draft, divergences, trial))
-    }
-
-    async fn draft<'a>(&'a self, subject: &'a Arc<Subject>, live: &'a Live) -> Result<Draft<'a>> {
-        let (release, id) = (self.release, &subject.object.id);
-        self.learn_secret(id, &live.body);
-        let owner = live.metadata.owner();
-        let adopting = owner.as_ref() != Some(&release.owner);
-        if let Some(other) = owner.filter(|_| adopting) {
-            self.check_unclaimed(id, &other).await?;
-        }
-        let parties = Parties {
-            manager: &release.manager,
-            people: &release.people,
-            adopting,
-        };
-
-        let mut notes = Vec::new();
-        let mut body = subject.body(release, &mut notes)?;
-        let would_scale = replicas()
-            .get(&live.body)
-            .is_some_and(|count| Some(count) != replicas().get(&body));
-        let is_scaled =
-            would_scale && !subject.ignored.contains(&replicas()) && self.is_autoscaled(id).await?;
-        let rules = subject
-            .ignored
-            .iter()
-            .cloned()
-            .chain(is_scaled.then(replicas));
-        let left_alone = rules
-            .flat_map(|rule| {
-                shape::leave_alone(&mut body, &rule, &live.body, &live.metadata, &parties)
-            })
-            .collect();
-        if let Some(name) = live
-            .metadata
-            .annotations
-            .get("meta.helm.sh/release-name")
-            .filter(|_| adopting)
-        {
-            notes.push(format!("`helm uninstall {name}` would still delete it"));
-        }
-        let handover = Handover::new(&live.body, &live.metadata, &body, &parties);
-        Ok(Draft {
-            subject,
-            live,
-            parties,
-            body,
-            left_alone,
-            is_sealable: !is_scaled,
-            handover,
-            notes,
-        })
-    }
-
-    /// Marks can outlive a release, or be copied by a controller, so the owner's record decides.
-    async fn check_unclaimed(&self, id: &ObjectId, other: &Owner) -> Result<()> {
-        let read = async {
-            Ok(Arc::new(
-                store::read(self.release.api(), other)
-                    .await
-                    .ok()
-                    .map(|stored| {
-                        let inventory = stored
-                            .into_iter()
-                            .flat_map(|stored| stored.record.inventory);
-                        inventory
-                            .filter(|entry| !entry.kept)
-                            .map(|entry| entry.id)
-                            .collect()
-                    }),
-            ))
-        };
-        let Owner { app, namespace } = other;
-        let inventory = self
-            .records
-            .get((app.clone(), namespace.clone()), read)
-            .await?;
-        if Option::as_ref(&inventory).is_some_and(|ids| !ids.contains(id)) {
-            return Ok(());
-        }
-        let hint = if *app == self.release.owner.app {
-            format!("if that release is the one you mean, pass -n {namespace}")
-        } else {
-            "rename it, or hand it over: remove its label regatta.dev/app, and take it out of the other source".to_owned()
-        };
-        Err(Error::new(format!(
-            "it belongs to the release {app} in namespace {namespace}"
-        ))
-        .hint(hint))
-    }
-
-    async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool> {
-        let list = async {
-            let Some(resource) = self
-                .discovery
-                .closest("autoscaling/v2", "HorizontalPodAutoscaler")
-            else {
-                return Ok(Arc::default());
-            };
-            match self
-                .release
-                .api()
-                .list(&Request::get(resource.collection(&id.namespace)))
-                .await
-            {
-                Ok(listing) => Ok(Arc::new(listing.items)),
-                Err(failure) if failure.is(403) => Ok(Arc::default()),
-                Err(failure) => Err(failure.into()),
-            }
-        };
-        let stays = |scaler: &Value| {
-            let name = regatta_core::object::text(&scaler["metadata"]["name"]);
-            !self.retired.contains(&ObjectId::new(
-                "autoscaling",
-                "HorizontalPodAutoscaler",
-                &id.namespace,
-                name,
-            ))
-        };
-        let scalers = self.autoscalers.get(id.namespace.clone(), list).await?;
-        Ok(scalers
-            .iter()
-            .any(|scaler| scale_target(scaler) == (&id.kind, &id.name) && stays(scaler)))
     }
 
     /// An object that is invalid as an update and valid as a new one has an immutable field.
@@ -404,125 +264,6 @@ impl Observer<'_> {
             seal: None,
         }
     }
-}
-
-impl Draft<'_> {
-    fn trial(&self, at_any_version: bool) -> Request {
-        let (path, manager) = (self.subject.path(), self.parties.manager);
-        if self.handover.entries.is_none() {
-            return Request::apply(path, manager, &self.body).dry_run();
-        }
-        let mut foreseen = self.handover.foresee(&self.live.body, &self.body);
-        if at_any_version && !self.subject.object.id.is_custom() {
-            FieldPath::of(&["metadata", "resourceVersion"]).remove(&mut foreseen);
-        }
-        Request::put(path, manager, &foreseen).dry_run()
-    }
-
-    /// The differences as far as they can be told without the server.
-    fn foreseen(&self) -> Vec<Difference> {
-        differences(
-            self.subject,
-            &self.live.body,
-            &self.handover.foresee(&self.live.body, &self.body),
-        )
-    }
-
-    fn is_the_servers_doing(&self, Difference { path, edit }: &Difference) -> bool {
-        match edit {
-            Edit::Added(after) | Edit::Changed(_, after) => path.get(&self.body) != Some(after),
-            Edit::Removed(_) | Edit::Reordered(..) => false,
-        }
-    }
-
-    /// The fields that the source has begun to declare at the value that they already have.
-    fn newly_declared(&self, after: &Metadata) -> Vec<String> {
-        let manager = self.parties.manager;
-        let gained = field_set::subtract(
-            &after.fields_applied_by(manager),
-            &self.live.metadata.fields_applied_by(manager),
-        );
-        let paths = field_set::paths(&gained)
-            .into_iter()
-            .filter(|path| !self.left_alone.contains(path));
-        paths
-            .map(|path| field::label(&self.subject.object, &path))
-            .collect()
-    }
-
-    /// Pairs each difference with the manager that owns its field now and would not `after`.
-    fn divergences(
-        &self,
-        differences: Vec<Difference>,
-        after: Option<&Metadata>,
-    ) -> Vec<Divergence> {
-        let Self { live, parties, .. } = self;
-        let others = live.metadata.managed_fields.iter().filter(|entry| {
-            entry.manager != parties.manager && !entry.is_status() && !parties.is_succeeded(entry)
-        });
-        let mut sets: Vec<_> = others
-            .map(|entry| {
-                let mut remaining = Value::Null;
-                let same = after
-                    .iter()
-                    .flat_map(|after| &after.managed_fields)
-                    .filter(|later| later.manager == entry.manager);
-                same.for_each(|later| field_set::add(&mut remaining, &later.fields()));
-                (
-                    &entry.manager,
-                    parties.people.include(&entry.manager),
-                    entry.fields(),
-                    remaining,
-                )
-            })
-            .collect();
-        // Where a controller and a person share a field, the controller is the one to ask about.
-        sets.sort_by_key(|(_, is_person, ..)| *is_person);
-        let diverge = |difference: Difference| {
-            let owns = |set| field_set::owns(set, &difference.path, &live.body);
-            let loser = sets
-                .iter()
-                .find(|(_, _, before, after)| owns(before) && !owns(after));
-            let rival = loser.map(|&(manager, is_person, ..)| Rival {
-                manager: manager.clone(),
-                is_person,
-            });
-            Divergence { difference, rival }
-        };
-        differences.into_iter().map(diverge).collect()
-    }
-}
-
-fn differences(subject: &Subject, before: &Value, after: &Value) -> Vec<Difference> {
-    let comparable = |object: &Value| {
-        let mut object = object.clone();
-        if let Some(fields) = object.as_object_mut() {
-            fields.retain(|key, _| {
-                key != "apiVersion" && !(key == "status" && subject.resource.has_status)
-            });
-        }
-        if let Some(metadata) = object["metadata"].as_object_mut() {
-            metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
-            for section in ["labels", "annotations"] {
-                metadata
-                    .entry(section)
-                    .or_insert_with(|| serde_json::json!({}));
-            }
-        }
-        object
-    };
-    let mut found = diff(&comparable(before), &comparable(after));
-    found.retain(|difference| !is_bookkeeping(&difference.path));
-    found
-}
-
-/// Fields that tools and the server keep for themselves.
-pub fn is_bookkeeping(path: &FieldPath) -> bool {
-    let annotations = [LAST_APPLIED, "deprecated.daemonset.template.generation"];
-    marks::is_mark(path)
-        || annotations
-            .iter()
-            .any(|key| path.starts_with(&["metadata", "annotations", key]))
 }
 
 /// The server's reasons, without the dump of the whole value that it puts before them.

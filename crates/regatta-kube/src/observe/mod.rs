@@ -2,12 +2,14 @@
 //! plus a few requests for each object that has moved.
 
 mod absent;
+mod blocked;
+mod draft;
 mod existing;
+mod memo;
 mod retired;
 mod subject;
 
 use std::collections::{HashMap, HashSet};
-use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::try_join_all;
@@ -19,20 +21,20 @@ use regatta_core::mask::Mask;
 use regatta_core::object::{Object, ObjectId, text};
 use regatta_core::order::{self, Edge};
 use regatta_core::record::{Entry, Seal};
-use regatta_core::survey::{Addition, Finding, Observation, Survey, Trial};
+use regatta_core::survey::{Addition, Finding, Observation, Survey};
 use regatta_core::{Error, Result, field, health};
 use serde_json::Value;
-use tokio::sync::OnceCell;
 
 pub use self::absent::check_as_new;
 pub use self::existing::Live;
+use self::memo::Memo;
 pub use self::retired::{Removal, keeps_itself};
 pub use self::subject::{Step, Subject, Write};
-use crate::api::{Failure, MOST_IN_FLIGHT, Request, Status};
+use crate::api::{Failure, MOST_IN_FLIGHT, Request};
 use crate::discovery::{Discovery, Resource};
+use crate::field_set;
 use crate::metadata::{Metadata, Partial};
 use crate::release::Release;
-use crate::{field_set, refusal, schema};
 
 /// What the comparisons of one survey share.
 pub struct Observer<'a> {
@@ -68,6 +70,7 @@ pub async fn survey(
 ) -> Result<Survey> {
     let mut observer = Observer::new(release, release.current_discovery().await?, desired);
     let subjects = observer.subjects();
+    observer.note_idle_rules();
     let declared: HashSet<&ObjectId> = desired.objects.iter().map(|object| &object.id).collect();
     let retiring: Vec<&Entry> = recorded
         .iter()
@@ -197,6 +200,18 @@ impl<'a> Observer<'a> {
         self.desired.objects.iter().map(subject).collect()
     }
 
+    /// A misspelt kind would leave unprotected the field that the rule is meant for.
+    fn note_idle_rules(&self) {
+        let Desired {
+            objects, ignore, ..
+        } = self.desired;
+        for rule in ignore {
+            if !objects.iter().any(|object| rule.covers(&object.id)) {
+                self.note(format!("--ignore {rule} covers no object"));
+            }
+        }
+    }
+
     fn resource(&self, object: &Object) -> Option<Arc<Resource>> {
         let served = self
             .discovery
@@ -281,9 +296,8 @@ impl<'a> Observer<'a> {
             Ok(inspection) => inspection,
         };
         let has_status = subject.is_some_and(|subject| subject.resource.has_status);
-        let is_finished = matches!(finding, Finding::Same)
-            && listed.is_none()
-            && subject::cleans_itself_up(object);
+        let is_finished =
+            matches!(finding, Finding::Same) && listed.is_none() && object.cleans_itself_up();
         Ok(Observation {
             entry: Entry {
                 id: object.id.clone(),
@@ -371,9 +385,9 @@ impl<'a> Observer<'a> {
             .filter(|entry| !entry.is_status() && self.release.people.include(&entry.manager))
         {
             let paths = field_set::paths(&entry.fields());
-            let added = paths.iter().filter(|path| {
-                path.get(object.body()).is_none() && !existing::is_bookkeeping(path)
-            });
+            let added = paths
+                .iter()
+                .filter(|path| path.get(object.body()).is_none() && !draft::is_bookkeeping(path));
             // A list item's key comes with its value, and one mention is enough.
             let added = added.filter(|path| path.last_field() != Some("name"));
             additions.extend(added.map(|path| Addition {
@@ -382,93 +396,6 @@ impl<'a> Observer<'a> {
             }));
         }
         additions
-    }
-
-    /// What a failed dry run comes to: an error, or one that another change may put right.
-    fn blocked(
-        &self,
-        subject: &Subject,
-        failure: Failure,
-        displaces: &[ObjectId],
-    ) -> Result<Trial> {
-        let object = &subject.object;
-        let Some(status) = failure.status().filter(|status| !status.is_missing_right()) else {
-            return Err(failure.into());
-        };
-        let mut by = self.possible_cures(&object.id, status);
-        let is_taken = status
-            .details
-            .causes
-            .iter()
-            .any(|cause| cause.message.contains("already allocated"));
-        if is_taken || status.is_denial() {
-            by.extend_from_slice(displaces);
-        }
-        let definition = self.definition(&object.id);
-        if let Some(definition) =
-            definition.filter(|_| status.is_malformed() || status.names_invalid_fields())
-        {
-            schema::check(object, definition)?;
-            by.push(definition.id.clone());
-        }
-        let error = refusal::explain(object, failure);
-        if by.is_empty() {
-            Err(error)
-        } else {
-            Ok(Trial::Blocked { by, error })
-        }
-    }
-
-    fn possible_cures(&self, id: &ObjectId, status: &Status) -> Vec<ObjectId> {
-        let before = |id: &ObjectId| {
-            self.edges
-                .get(id)
-                .into_iter()
-                .flatten()
-                .map(|edge| edge.after.clone())
-        };
-        let is_handler = |id: &ObjectId| order::is_handler(id);
-        let mut cures: Vec<ObjectId> = before(id).collect();
-        if status.is_unreachable_webhook() || status.code == 503 {
-            // The handler, its server, and what its server is configured with.
-            cures.retain(is_handler);
-            for _ in 0..2 {
-                cures.extend(cures.iter().flat_map(before).collect::<Vec<_>>());
-            }
-        } else if status.is_denial() {
-            cures.retain(is_handler);
-        } else if matches!(status.code, 403 | 404) {
-            cures.retain(|cure| {
-                !["ConfigMap", "Secret", "PersistentVolumeClaim"].contains(&cure.kind.as_str())
-            });
-            let is_quota = |other: &ObjectId| {
-                other.kind == "ResourceQuota" && other.namespace == id.namespace && other != id
-            };
-            cures.extend(
-                self.desired
-                    .objects
-                    .iter()
-                    .map(|object| object.id.clone())
-                    .filter(is_quota),
-            );
-        } else {
-            cures.clear();
-        }
-        cures
-    }
-
-    /// The retired objects that hold a port or a route that `object` asks for.
-    fn displaced_by(&self, object: &Object) -> Vec<ObjectId> {
-        let claims = order::exclusive_claims(&object.id, object.body());
-        let mut holders: Vec<ObjectId> = claims
-            .iter()
-            .filter_map(|claim| self.holders.get(claim))
-            .flatten()
-            .cloned()
-            .collect();
-        holders.sort();
-        holders.dedup();
-        holders
     }
 
     fn learn_secret(&self, id: &ObjectId, live: &Value) {
@@ -485,27 +412,5 @@ impl<'a> Observer<'a> {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .push(note);
-    }
-}
-
-/// Answers that many objects need, each asked for once.
-struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    async fn get(&self, key: K, ask: impl Future<Output = Result<V>>) -> Result<V> {
-        let cell = Arc::clone(
-            self.0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(key)
-                .or_default(),
-        );
-        cell.get_or_try_init(|| ask).await.cloned()
     }
 }

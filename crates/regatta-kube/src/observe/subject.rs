@@ -64,7 +64,7 @@ impl Subject {
         let covering = rules
             .iter()
             .filter(|rule| rule.covers(&object.id))
-            .map(|rule| rule.path.clone());
+            .map(|rule| rule.path_in(&object.id));
         let ignored: Vec<FieldPath> = covering.chain(is_scaled.then(replicas)).collect();
         let mut digester = Digester::default();
         digester.digest(object.digest());
@@ -121,13 +121,9 @@ pub fn scale_target(autoscaler: &Value) -> (&str, &str) {
     )
 }
 
-pub fn cleans_itself_up(object: &Object) -> bool {
-    object.id.is_job() && object.body()["spec"]["ttlSecondsAfterFinished"].is_number()
-}
-
 /// Whether a missing object is a Job that was made as it is declared now, and has expired since.
 pub fn has_run(object: &Object, recorded: Option<&Entry>) -> bool {
-    cleans_itself_up(object)
+    object.cleans_itself_up()
         && recorded
             .is_some_and(|entry| entry.seal.is_some() && entry.digest == Some(object.digest()))
 }

@@ -183,31 +183,26 @@ fn edit(field: &Field) -> String {
                 _ => arrow(&old, &new),
             }
         }
-        Shown::Lines { lines } => {
-            let added = lines
-                .iter()
-                .filter(|line| matches!(line, Line::Added(_)))
-                .count();
-            let removed = lines
-                .iter()
-                .filter(|line| matches!(line, Line::Removed(_)))
-                .count();
-            let parts = [(added, '+', GOOD), (removed, '-', BAD)]
-                .into_iter()
-                .filter(|(lines, ..)| *lines > 0);
-            let parts: Vec<String> = parts
-                .map(|(lines, sign, style)| paint(style, format!("{sign}{lines}")))
-                .collect();
-            format!(
-                "{} {}",
-                parts.join(" "),
-                if added + removed == 1 {
-                    "line"
-                } else {
-                    "lines"
-                }
-            )
+        Shown::Lines { lines } => line_counts(lines),
+    }
+}
+
+/// Such as "+2 -1 lines".
+fn line_counts(lines: &[Line]) -> String {
+    let count = |counts: fn(&&Line) -> bool| lines.iter().filter(counts).count();
+    let added = count(|line| matches!(line, Line::Added(_)));
+    let removed = count(|line| matches!(line, Line::Removed(_)));
+    let mut text = String::new();
+    for (lines, sign, style) in [(added, '+', GOOD), (removed, '-', BAD)] {
+        if lines > 0 {
+            text += &paint(style, format!("{sign}{lines}"));
+            text.push(' ');
         }
+    }
+    text + if added + removed == 1 {
+        "line"
+    } else {
+        "lines"
     }
 }
 

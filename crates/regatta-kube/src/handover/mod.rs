@@ -1,9 +1,11 @@
 //! Moves fields to the release, so that a server-side apply can remove them.
 //!
 //! An apply removes only what its own manager alone owns. That leaves behind the fields of the tool
-//! that made an adopted object, fields that a person's tool owns too, and a defaulted
-//! `rollingUpdate`. A handover rewrites `managedFields` just before the apply. A dry run cannot
-//! store that first step, so the plan works out the result here and has the server check it.
+//! that made an adopted object, fields that a person's tool owns too, and [`leftover`] ones. A
+//! handover rewrites `managedFields` just before the apply. A dry run cannot store that first step,
+//! so the plan works out the result here and has the server check it.
+
+mod leftover;
 
 use regatta_core::object::items;
 use regatta_core::path::{FieldPath, has_keys};
@@ -57,9 +59,12 @@ impl Handover {
                 field_set::add(&mut ours, &entry.fields());
             }
         }
-        if let Some(leftover) = leftover_rolling_update(live, declared) {
+        let by_people = others()
+            .filter(|entry| is_person(entry))
+            .flat_map(|person| field_set::paths(&person.fields()));
+        for path in leftover::find(live, declared, &ours, by_people) {
             needed = true;
-            field_set::add(&mut ours, &leftover);
+            field_set::add(&mut ours, &field_set::of(&path));
         }
 
         let mut theirs = Value::Null;
@@ -93,24 +98,6 @@ impl Handover {
     pub fn foresee(&self, live: &Value, declared: &Value) -> Value {
         merge(live, declared, &self.ours, &self.theirs).unwrap_or_default()
     }
-}
-
-/// The server fills in `rollingUpdate`, and then refuses it beside any other strategy.
-fn leftover_rolling_update(live: &Value, declared: &Value) -> Option<Value> {
-    let field = ["strategy", "updateStrategy"].into_iter().find(|field| {
-        let strategy = &declared["spec"][field];
-        declared["apiVersion"] == "apps/v1"
-            && (strategy["type"] == "Recreate" || strategy["type"] == "OnDelete")
-            && strategy["rollingUpdate"].is_null()
-            && live["spec"][field]["type"] == "RollingUpdate"
-    })?;
-    let settings = live["spec"][field]["rollingUpdate"].as_object()?;
-    let keys = settings
-        .keys()
-        .map(|key| format!("f:{key}"))
-        .chain([".".to_owned()]);
-    let set: Value = keys.map(|key| (key, json!({}))).collect();
-    Some(json!({"f:spec": {format!("f:{field}"): {"f:rollingUpdate": set}}}))
 }
 
 /// A null in `declared` is a field that is not declared. `None` is a field that goes.

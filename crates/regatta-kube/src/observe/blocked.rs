@@ -1,0 +1,98 @@
+//! Tells a refused dry run that another change of the plan may put right from a plain error.
+
+use regatta_core::Result;
+use regatta_core::object::{Object, ObjectId};
+use regatta_core::order::{self, is_handler};
+use regatta_core::survey::Trial;
+
+use super::{Observer, Subject};
+use crate::api::{Failure, Status};
+use crate::{refusal, schema};
+
+impl Observer<'_> {
+    /// What a failed dry run comes to: an error, or one that another change may put right.
+    pub(super) fn blocked(
+        &self,
+        subject: &Subject,
+        failure: Failure,
+        displaces: &[ObjectId],
+    ) -> Result<Trial> {
+        let object = &subject.object;
+        let Some(status) = failure.status().filter(|status| !status.is_missing_right()) else {
+            return Err(failure.into());
+        };
+        let mut by = self.possible_cures(&object.id, status);
+        let is_taken = status
+            .details
+            .causes
+            .iter()
+            .any(|cause| cause.message.contains("already allocated"));
+        if is_taken || status.is_denial() {
+            by.extend_from_slice(displaces);
+        }
+        let definition = self.definition(&object.id);
+        if let Some(definition) =
+            definition.filter(|_| status.is_malformed() || status.names_invalid_fields())
+        {
+            schema::check(object, definition)?;
+            by.push(definition.id.clone());
+        }
+        let error = refusal::explain(object, failure);
+        if by.is_empty() {
+            Err(error)
+        } else {
+            Ok(Trial::Blocked { by, error })
+        }
+    }
+
+    fn possible_cures(&self, id: &ObjectId, status: &Status) -> Vec<ObjectId> {
+        let before = |id: &ObjectId| {
+            self.edges
+                .get(id)
+                .into_iter()
+                .flatten()
+                .map(|edge| edge.after.clone())
+        };
+        let mut cures: Vec<ObjectId> = before(id).collect();
+        if status.is_unreachable_webhook() || status.code == 503 {
+            // The handler, its server, and what its server is configured with.
+            cures.retain(is_handler);
+            for _ in 0..2 {
+                cures.extend(cures.iter().flat_map(before).collect::<Vec<_>>());
+            }
+        } else if status.is_denial() {
+            cures.retain(is_handler);
+        } else if matches!(status.code, 403 | 404) {
+            cures.retain(|cure| {
+                !["ConfigMap", "Secret", "PersistentVolumeClaim"].contains(&cure.kind.as_str())
+            });
+            let is_quota = |other: &ObjectId| {
+                other.kind == "ResourceQuota" && other.namespace == id.namespace && other != id
+            };
+            cures.extend(
+                self.desired
+                    .objects
+                    .iter()
+                    .map(|object| object.id.clone())
+                    .filter(is_quota),
+            );
+        } else {
+            cures.clear();
+        }
+        cures
+    }
+
+    /// The retired objects that hold a port or a route that `object` asks for.
+    pub(super) fn displaced_by(&self, object: &Object) -> Vec<ObjectId> {
+        let claims = order::exclusive_claims(&object.id, object.body());
+        let mut holders: Vec<ObjectId> = claims
+            .iter()
+            .filter_map(|claim| self.holders.get(claim))
+            .flatten()
+            .cloned()
+            .collect();
+        holders.sort();
+        holders.dedup();
+        holders
+    }
+}
