@@ -29,6 +29,11 @@ fn number(text: &str) -> Option<Number> {
     if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
         return None;
     }
+    // After a leading dot, kubectl takes an underscore only between two digits.
+    let is_digit_group = |part: &str| part.ends_with(|last: char| last.is_ascii_digit());
+    if text.starts_with('.') && !text.split('_').all(is_digit_group) {
+        return None;
+    }
     let bare = text.replace('_', "");
     integer(&bare).or_else(|| float(&bare))
 }

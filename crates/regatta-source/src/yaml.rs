@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use regatta_core::origin::{Origin, Place, Trail};
 use regatta_core::path::plain;
 use regatta_core::{Error, Result};
@@ -28,7 +28,7 @@ pub struct Document {
 /// The documents of one file, without the empty ones. Remarks that are no errors go to `notes`.
 pub fn read(file: &str, bytes: &[u8], notes: &mut Vec<String>) -> Result<Vec<Document>> {
     let file: Arc<str> = file.into();
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let (mut text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let line = text
             .split('\u{fffd}')
@@ -40,12 +40,14 @@ pub fn read(file: &str, bytes: &[u8], notes: &mut Vec<String>) -> Result<Vec<Doc
                 .hint("save the file as UTF-8"),
         );
     }
+    // kubectl ends every line, so a block of text at the end of a file ends with a newline too.
+    if !text.ends_with('\n') {
+        text.to_mut().push('\n');
+    }
     let mut documents = Vec::new();
     for (lines_before, part) in parts(&text) {
-        let mut options = Options::default();
-        options.block_scalar_eof_without_line_feed = true;
         let mut reader = Reader {
-            parser: Parser::new_from_str_with_options(part, options),
+            parser: Parser::new_from_str(part),
             file: Arc::clone(&file),
             lines_before,
             line: lines_before + 1,
