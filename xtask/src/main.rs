@@ -24,7 +24,7 @@ use crate::workload::Workload;
 enum Task {
     /// Deploy an example, change it, and ship a bad release that is rolled back.
     Demo,
-    /// Run a command, or a shell, beside real Kubernetes clusters.
+    /// Run a command, or a shell, beside real Kubernetes clusters and Docker hosts.
     Lab(lab::Arguments),
     /// Run every test in a fresh lab.
     Test {

@@ -12,8 +12,14 @@ use crate::{cargo, process};
 /// The module of tests that run real pods.
 const NODE_TESTS: &str = "node::";
 
+/// The module of tests that need Docker hosts.
+const DOCKER_TESTS: &str = "docker::";
+
 /// Set in CI, where a skipped test must not pass for a green one.
 const REQUIRE_NODE: &str = "REGATTA_REQUIRE_NODE";
+
+/// Most tests of the command line sleep until a cluster acts, so cores are not their limit.
+const THREADS: (&str, &str) = ("RUST_TEST_THREADS", "12");
 
 pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let real_node = lab::can_run_node();
@@ -35,14 +41,18 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let lab = Lab::start(&Layout::standard())?;
     let mut tests = cargo_test(for_cargo);
     tests.arg("--").args(for_tests);
+    if env::var_os(THREADS.0).is_none() {
+        tests.envs([THREADS]);
+    }
     if !real_node {
-        tests.args(["--skip", NODE_TESTS]);
+        tests.args(["--skip", NODE_TESTS, "--skip", DOCKER_TESTS]);
     }
     let status = process::status(lab.configure(&mut tests))?;
 
     if !real_node {
         eprintln!(
-            "The tests in `{NODE_TESTS}` were skipped: they run real pods, which needs root."
+            "The tests in `{NODE_TESTS}` and `{DOCKER_TESTS}` were skipped: they run real \
+             containers, which needs root."
         );
     }
     Ok(process::exit_code(status))

@@ -147,6 +147,7 @@ fn round(
     old: &Workload,
 ) -> Result<Vec<Sample>> {
     let lab = Lab::start(&Layout {
+        hosts: 0,
         clusters: vec![Cluster::new(Distance::Near.context(), Kind::Bare)],
         far: Some(ROUND_TRIP),
     })?;

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::node;
+use super::{hosts, node};
 
 const OWNER_LOCK: &str = "owner.lock";
 const PROCESS_LOCK: &str = "processes.lock";
@@ -142,6 +142,7 @@ impl Home {
             return Err(io::Error::other("its processes are still running"));
         }
         node::remove_cgroups(self)?;
+        hosts::remove_cgroups(self)?;
         match fs::remove_dir_all(&self.0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             outcome => outcome,

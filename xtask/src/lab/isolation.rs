@@ -19,6 +19,9 @@ use crate::process;
 /// The address of the machine within the lab's network. A kubelet refuses a loopback address.
 pub const ADDRESS: &str = "10.231.0.254";
 
+/// The device that carries [`ADDRESS`], and that Docker hosts are plugged into.
+pub const BRIDGE: &str = "hub";
+
 /// Folders that containerd, its network plugins and the kubelet use whatever they are told.
 const FIXED_FOLDERS: [&str; 4] = [
     "/run/containerd",
@@ -63,15 +66,11 @@ pub fn join_network(keeper: Pid) -> Result<()> {
 
 /// Prepares the new namespaces from within.
 pub fn furnish(home: &Home) -> Result<()> {
-    // A bridge carries the address, so that further hosts can be plugged into it.
-    for words in [
-        "link set lo up",
-        "link add hub type bridge",
-        &format!("address add {ADDRESS}/24 dev hub"),
-        "link set hub up",
-    ] {
-        process::output(Command::new("ip").args(words.split(' ')))?;
-    }
+    ip("link set lo up")?;
+    ip(&format!("link add {BRIDGE} type bridge"))?;
+    ip(&format!("address add {ADDRESS}/24 dev {BRIDGE}"))?;
+    // A bridge otherwise takes its lowest port's hardware address, which changes as hosts join.
+    ip(&format!("link set {BRIDGE} address 02:00:0a:e7:00:fe up"))?;
 
     let private = home.join("private");
     fs::create_dir(&private)?;
@@ -92,7 +91,11 @@ pub fn furnish(home: &Home) -> Result<()> {
     Ok(())
 }
 
-fn cover(path: &Path, with: &Path) -> Result<()> {
+pub fn ip(words: &str) -> Result<()> {
+    process::output(Command::new("ip").args(words.split(' '))).map(drop)
+}
+
+pub fn cover(path: &Path, with: &Path) -> Result<()> {
     mount(
         Some(with),
         path,

@@ -13,7 +13,7 @@ use super::home::Home;
 use super::kubeconfig::{self, Endpoint};
 use super::layout::{Kind, Layout};
 use super::supervisor::Supervisor;
-use super::{certificates, isolation, node, relay, stand_in};
+use super::{certificates, hosts, isolation, node, relay, stand_in};
 
 pub fn keep(home: &Home, until_eof: bool) -> Result<()> {
     let layout = Layout::read(home)?;
@@ -33,7 +33,15 @@ pub fn keep(home: &Home, until_eof: bool) -> Result<()> {
         isolation::furnish(home)?;
     }
     let mut supervisor = Supervisor::new(home);
-    start_clusters(home, &layout, &mut supervisor)?;
+    if layout.hosts > 0 {
+        hosts::start(home, layout.hosts, &mut supervisor)?;
+    }
+    if !layout.clusters.is_empty() {
+        start_clusters(home, &layout, &mut supervisor)?;
+    }
+    if layout.hosts > 0 {
+        hosts::stock(home, layout.hosts, &mut supervisor)?;
+    }
     fs::write(home.ready_mark(), "")?;
     supervisor.reap()
 }

@@ -9,12 +9,18 @@ use serde::{Deserialize, Serialize};
 use super::home::Home;
 use super::isolation;
 
+/// A test takes a host for itself, so this many tests of Docker can run at once.
+const STANDARD_HOSTS: u8 = 6;
+
 #[derive(Serialize, Deserialize)]
 pub struct Layout {
     /// The first is the current context.
     pub clusters: Vec<Cluster>,
     /// If set, each cluster has a second context, `NAME-far`, at this round-trip time.
     pub far: Option<Duration>,
+    /// How many Docker hosts there are.
+    #[serde(default)]
+    pub hosts: u8,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,21 +64,33 @@ impl Layout {
         Self {
             clusters,
             far: None,
+            hosts: 0,
         }
+    }
+
+    /// Adds Docker hosts, if this user can have them.
+    pub fn with_hosts(self, count: u8) -> Self {
+        let hosts = if isolation::is_possible() { count } else { 0 };
+        Self { hosts, ..self }
     }
 
     /// The lab that the tests expect.
     pub fn standard() -> Self {
-        Self::of([
+        let clusters = [
             Cluster::new("c1", Kind::Controllers),
             Cluster::new("c2", Kind::Bare),
             Cluster::for_pods(),
-        ])
+        ];
+        Self::of(clusters).with_hosts(STANDARD_HOSTS)
+    }
+
+    pub fn has_node(&self) -> bool {
+        self.clusters.iter().any(|it| it.kind == Kind::Node)
     }
 
     /// Whether the lab runs containers, and so lives in namespaces of its own.
     pub fn is_isolated(&self) -> bool {
-        self.clusters.iter().any(|it| it.kind == Kind::Node)
+        self.has_node() || self.hosts > 0
     }
 
     pub(super) fn write(&self, home: &Home) -> Result<()> {
@@ -89,16 +107,21 @@ impl Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Cluster { name, kind }) in self.clusters.iter().enumerate() {
-            let separator = if index == 0 { "" } else { ", " };
+        let mut parts = Vec::new();
+        for Cluster { name, kind } in &self.clusters {
             let kind = match kind {
                 Kind::Bare => "an API server",
                 Kind::Controllers => "an API server and controllers",
                 Kind::StandIn => "a stand-in node, which reports on pods but runs nothing",
                 Kind::Node => "a real node",
             };
-            write!(f, "{separator}{name} ({kind})")?;
+            parts.push(format!("{name} ({kind})"));
         }
-        Ok(())
+        match self.hosts {
+            0 => {}
+            1 => parts.push("h1 (a Docker host)".into()),
+            last => parts.push(format!("h1 to h{last} (Docker hosts)")),
+        }
+        f.write_str(&parts.join(", "))
     }
 }

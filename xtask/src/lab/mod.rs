@@ -1,4 +1,4 @@
-//! Real Kubernetes clusters on one Linux machine, with no image registry.
+//! Real Kubernetes clusters and Docker hosts on one Linux machine, with no image registry.
 //!
 //! This side of a lab starts it, enters it and removes it. The programs themselves are children
 //! of a second process, the [`keeper`].
@@ -6,8 +6,10 @@
 mod api;
 mod arguments;
 mod certificates;
+mod cgroups;
 mod control_plane;
 mod home;
+mod hosts;
 pub mod images;
 mod isolation;
 mod keeper;
@@ -33,11 +35,10 @@ use anyhow::{Context, Result, bail};
 pub use self::api::Api;
 pub use self::arguments::Arguments;
 use self::home::Home;
+pub use self::hosts::Host;
 pub use self::isolation::is_possible as can_run_node;
 pub use self::layout::{Cluster, Kind, Layout};
 use crate::{cargo, process};
-
-const BACKGROUND: &str = "background";
 
 /// Longer than the keeper's own limits, whose errors say more.
 const START_LIMIT: Duration = Duration::from_mins(10);
@@ -59,27 +60,27 @@ impl Lab {
         Self::enter(ownership.home.clone(), Some(ownership))
     }
 
-    /// Starts the lab that stays until [`Lab::stop_background`].
-    fn start_background(layout: &Layout) -> Result<()> {
-        let ownership = Ownership::launch(BACKGROUND, layout, Lifetime::UntilStopped)?;
+    /// Starts a lab that stays until [`Lab::stop_background`].
+    fn start_background(name: &str, layout: &Layout) -> Result<()> {
+        let ownership = Ownership::launch(name, layout, Lifetime::UntilStopped)?;
         mem::forget(ownership);
         Ok(())
     }
 
-    fn background_is_up() -> Result<bool> {
-        let home = Home::named(BACKGROUND)?;
+    fn background_is_up(name: &str) -> Result<bool> {
+        let home = Home::named(name)?;
         Ok(home.is_owned() && home.ready_mark().exists())
     }
 
-    fn visit_background() -> Result<Self> {
-        if !Self::background_is_up()? {
-            bail!("no lab is up in the background; start one with `cargo xtask lab up`");
+    fn visit_background(name: &str) -> Result<Self> {
+        if !Self::background_is_up(name)? {
+            bail!("no lab named {name} is up; start one with `cargo xtask lab up`");
         }
-        Self::enter(Home::named(BACKGROUND)?, None)
+        Self::enter(Home::named(name)?, None)
     }
 
-    fn stop_background() -> Result<()> {
-        Home::named(BACKGROUND)?.demolish()
+    fn stop_background(name: &str) -> Result<()> {
+        Home::named(name)?.demolish()
     }
 
     fn enter(home: Home, ownership: Option<Ownership>) -> Result<Self> {
@@ -88,7 +89,11 @@ impl Lab {
             isolation::join_network(home.keeper()?)?;
         }
         let inherited = env::var_os("PATH").unwrap_or_default();
-        let folders = [programs::folder()?].into_iter();
+        let folders = [
+            hosts::client::commands(&home),
+            programs::KUBERNETES.folder()?,
+        ]
+        .into_iter();
         Ok(Self {
             search_path: env::join_paths(folders.chain(env::split_paths(&inherited)))?,
             home,
@@ -106,14 +111,21 @@ impl Lab {
         Api::connect(&self.home, context)
     }
 
+    /// What `--host` and `DOCKER_HOST` take to reach the host.
+    #[expect(dead_code)]
+    pub fn url(&self, host: Host) -> String {
+        host.url(&self.home)
+    }
+
     /// Every read that a cluster with a stand-in node was asked for, as JSON lines.
     pub fn audit_log(&self, cluster: &str) -> PathBuf {
         self.home.audit_log(cluster)
     }
 
-    /// Points the command at this lab, and away from the user's own clusters and caches.
+    /// Points the command at this lab, and away from the user's own clusters, engines and caches.
     pub fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         cargo::forget_package(command);
+        hosts::client::configure(&self.home, command);
         if self.layout.is_isolated() {
             // Nothing outside can be reached, and failing at once beats waiting for a timeout.
             command.env("CARGO_NET_OFFLINE", "true");
@@ -145,9 +157,14 @@ struct Ownership {
 
 impl Ownership {
     fn launch(name: &str, layout: &Layout, lifetime: Lifetime) -> Result<Self> {
-        programs::fetch_missing()?;
+        if !layout.clusters.is_empty() {
+            programs::fetch_missing(&programs::KUBERNETES)?;
+        }
+        if layout.hosts > 0 {
+            programs::fetch_missing(&programs::DOCKER)?;
+        }
         if layout.is_isolated() {
-            packages::install_missing()?;
+            packages::install_missing(layout)?;
         }
 
         let start = Instant::now();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::home::Home;
 use super::supervisor::Supervisor;
-use super::{images, isolation, packages, programs};
+use super::{cgroups, images, isolation, packages, programs};
 use crate::process;
 
 const NAME: &str = "node";
@@ -60,25 +60,14 @@ pub fn takes_pods(api: &Api) -> bool {
     })
 }
 
-/// Removes the cgroups of this lab's containers, the one trace that no namespace takes with it.
+/// Removes only this lab's cgroups, since all labs' nodes share their parent.
 pub fn remove_cgroups(home: &Home) -> io::Result<()> {
     let tasks = format!("{RUNTIME_STATE}/io.containerd.runtime.v2.task/{NAMESPACE}");
     let Ok(containers) = fs::read_dir(home.join(tasks)) else {
         return Ok(());
     };
-    // Version 2 has one hierarchy at the root, and version 1 has one in each folder below it.
-    let root = Path::new("/sys/fs/cgroup");
-    let mut hierarchies = vec![root.to_owned()];
-    hierarchies.extend(fs::read_dir(root)?.flatten().map(|entry| entry.path()));
-
     for container in containers {
-        let id = container?.file_name();
-        for hierarchy in &hierarchies {
-            let cgroup = hierarchy.join(NAMESPACE).join(&id);
-            if cgroup.exists() {
-                fs::remove_dir(cgroup)?;
-            }
-        }
+        cgroups::remove(&Path::new(NAMESPACE).join(container?.file_name()))?;
     }
     Ok(())
 }

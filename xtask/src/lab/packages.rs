@@ -1,20 +1,21 @@
-//! Installs the system packages that a real node needs, if the machine lacks them.
+//! Installs the system packages that a real node and Docker hosts need, if the machine lacks them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
 use super::home;
+use super::layout::Layout;
 use crate::process;
 
 pub const BUSYBOX: &str = "/bin/busybox";
 pub const CNI_PLUGINS: &str = "/usr/lib/cni";
 
-pub fn install_missing() -> Result<()> {
+pub fn install_missing(layout: &Layout) -> Result<()> {
     let _turn = home::take_turn("packages")?;
-    let missing = missing();
+    let missing = missing(layout);
     if missing.is_empty() {
         return Ok(());
     }
@@ -22,26 +23,44 @@ pub fn install_missing() -> Result<()> {
     let names = missing.join(", ");
     ensure!(
         is_on_path("apt-get"),
-        "a real node needs what Debian calls {names}. Install that, or run without root to get a \
+        "real containers need what Debian calls {names}. Install that, or run without root to get a \
          stand-in node"
     );
-    eprintln!("Installing {names} with apt-get, for the lab's node.");
+    eprintln!("Installing {names} with apt-get, for the lab.");
     process::output(apt_get().arg("update"))?;
+    // Asked again, since apt may only now know which packages there are.
     let install = ["install", "--yes", "--no-install-recommends"];
-    process::output(apt_get().args(install).args(missing)).map(drop)
+    process::output(apt_get().args(install).args(self::missing(layout))).map(drop)
 }
 
 /// Looks for files and not packages, so that Docker's build of containerd is left in place.
-fn missing() -> Vec<&'static str> {
-    let has_plugins = Path::new(CNI_PLUGINS).join("bridge").exists();
-    let needs = [
+fn missing(layout: &Layout) -> Vec<&'static str> {
+    let mut needs = vec![
         ("busybox-static", is_static(BUSYBOX)),
         ("containerd", is_on_path("containerd") && is_on_path("ctr")),
-        ("containernetworking-plugins", has_plugins),
         ("iproute2", is_on_path("ip")),
         ("iptables", is_on_path("iptables")),
         ("runc", is_on_path("runc")),
     ];
+    if layout.has_node() {
+        let has_plugins = Path::new(CNI_PLUGINS).join("bridge").exists();
+        needs.push(("containernetworking-plugins", has_plugins));
+    }
+    if layout.hosts > 0 {
+        needs.extend([
+            ("docker.io", is_on_path("dockerd")),
+            ("openssh-client", is_on_path("ssh")),
+            ("openssh-server", is_on_path("sshd")),
+        ]);
+        // Where the command line is a package of its own, the engine only recommends it.
+        if !is_on_path("docker") {
+            let is_apart = process::output(Command::new("apt-cache").args(["show", "docker-cli"]));
+            needs.push((
+                "docker-cli",
+                !is_apart.is_ok_and(|it| it.contains("Package:")),
+            ));
+        }
+    }
     let missing = needs.into_iter().filter(|(_, present)| !present);
     missing.map(|(package, _)| package).collect()
 }
@@ -54,9 +73,14 @@ fn apt_get() -> Command {
     command
 }
 
-fn is_on_path(program: &str) -> bool {
+pub fn find(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    let mut files = env::split_paths(&path).map(|folder| folder.join(program));
+    files.find(|file| file.is_file())
+}
+
+fn is_on_path(program: &str) -> bool {
+    find(program).is_some()
 }
 
 /// An image has no libraries. A program that needs some names its loader within its first page.

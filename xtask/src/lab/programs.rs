@@ -1,4 +1,4 @@
-//! Fetches Kubernetes, etcd and Helm from conda-forge, once for each user.
+//! Fetches Kubernetes, etcd, Helm, Compose and Caddy from conda-forge, once for each user.
 //!
 //! The programs are written in Go and need no other package, so a pinned list does the work of a
 //! package manager.
@@ -24,7 +24,10 @@ struct Package {
     programs: &'static [&'static str],
 }
 
-const PACKAGES: [Package; 5] = [
+/// Packages that are needed together, and share a folder.
+pub struct Set(&'static [Package]);
+
+pub const KUBERNETES: Set = Set(&[
     Package {
         file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
         sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
@@ -54,28 +57,47 @@ const PACKAGES: [Package; 5] = [
         sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
         programs: &["helm"],
     },
-];
+]);
 
-/// The folder is named after the list, so that checkouts with different pins don't mix programs.
-pub fn folder() -> Result<PathBuf> {
-    let pins = PACKAGES.map(|package| format!("{} {:?}", package.sha256, package.programs));
-    let name = &digest::sha256(pins.concat().as_bytes())[..12];
-    Ok(home::cache()?.join(format!("programs-{name}")))
+pub const DOCKER: Set = Set(&[
+    Package {
+        file: "docker-compose-5.5.1-hfc2019e_0.conda",
+        sha256: "3e0d851dd1a79de75ae7b07d4821179dac2724d870a76b207a6832670bec1bc0",
+        programs: &["docker-compose"],
+    },
+    Package {
+        file: "caddy-2.11.2-hfc2019e_0.conda",
+        sha256: "b8bdc235d38389f7cce76b8f75ce36d47e3f5bb7af631883328d9793be350622",
+        programs: &["caddy"],
+    },
+]);
+
+impl Set {
+    /// Named after the list, so that checkouts with different pins don't mix programs.
+    pub fn folder(&self) -> Result<PathBuf> {
+        let pins = self.0.iter();
+        let pins: Vec<_> = pins
+            .map(|it| format!("{} {:?}", it.sha256, it.programs))
+            .collect();
+        let name = &digest::sha256(pins.concat().as_bytes())[..12];
+        Ok(home::cache()?.join(format!("programs-{name}")))
+    }
 }
 
+/// One of the programs of [`KUBERNETES`].
 pub fn command(program: &str) -> Result<Command> {
-    Ok(Command::new(folder()?.join(program)))
+    Ok(Command::new(KUBERNETES.folder()?.join(program)))
 }
 
-pub fn fetch_missing() -> Result<()> {
+pub fn fetch_missing(set: &Set) -> Result<()> {
     ensure!(
         (env::consts::OS, env::consts::ARCH) == ("linux", "x86_64"),
         "the lab runs only on x86-64 Linux"
     );
     let _turn = home::take_turn("programs")?;
-    let folder = folder()?;
+    let folder = set.folder()?;
     fs::create_dir_all(&folder)?;
-    let missing = PACKAGES.iter().filter(|it| !it.is_in(&folder));
+    let missing = set.0.iter().filter(|it| !it.is_in(&folder));
     let missing: Vec<_> = missing.collect();
     if missing.is_empty() {
         return Ok(());
