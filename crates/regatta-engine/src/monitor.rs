@@ -114,23 +114,14 @@ impl<'a> Monitor<'a> {
     /// The written objects that have not passed, each with the reason.
     pub fn unready(&self) -> Vec<(ObjectId, String)> {
         let state = self.state();
-        let waiting = state.board.standings(self.started.elapsed());
-        waiting
-            .filter(|(_, standing, _)| {
-                matches!(
-                    standing,
-                    Standing::Waiting | Standing::Failing | Standing::Lost
-                )
-            })
-            .map(|(id, _, sighting)| {
-                (
-                    id.clone(),
-                    sighting
-                        .map_or("its controller has not seen the change", Sighting::why)
-                        .to_owned(),
-                )
-            })
-            .collect()
+        let mut unready = Vec::new();
+        for (id, standing, sighting) in state.board.standings(self.started.elapsed()) {
+            if let Standing::Waiting | Standing::Failing | Standing::Lost = standing {
+                let why = sighting.map_or("its controller has not seen the change", Sighting::why);
+                unready.push((id.clone(), why.to_owned()));
+            }
+        }
+        unready
     }
 
     fn take(&self, batch: Vec<Sighting>) {

@@ -2,10 +2,10 @@
 
 mod arguments;
 mod commands;
+mod invocation;
 mod json;
 mod progress;
 mod saved_plan;
-mod session;
 mod terminal;
 mod view;
 
@@ -18,7 +18,7 @@ use regatta_engine::CancellationToken;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::arguments::{Cli, Command, Output};
-use crate::session::Invocation;
+use crate::invocation::Invocation;
 
 /// The exit statuses, which scripts rely on.
 #[derive(Clone, Copy, PartialEq, Eq)]

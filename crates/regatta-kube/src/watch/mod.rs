@@ -12,7 +12,7 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream, SelectAll};
 use futures::{FutureExt, StreamExt};
 use regatta_core::digest::Digest;
-use regatta_core::health::{self, Health, Outlook, Surroundings, Verdict};
+use regatta_core::health::{self, Cause, Health, Outlook, Surroundings, Verdict};
 use regatta_core::object::{ObjectId, items, text};
 use regatta_core::path::FieldPath;
 use regatta_core::record::Entry;
@@ -262,66 +262,31 @@ impl<'a> Watcher<'a> {
         }
     }
 
+    /// Judges the touched objects, and begins to follow the surroundings of the unhealthy ones.
     fn judge(&mut self) -> Vec<Sighting> {
         let mut surroundings = HashMap::new();
         let mut sightings = Vec::new();
         for id in std::mem::take(&mut self.touched) {
-            let Some(object) = self
-                .objects
-                .get(&self.wanted[&id])
-                .and_then(|objects| objects.get(&id.name))
-            else {
-                let verdict = Verdict {
-                    health: Health::Unknown,
-                    reason: "it does not exist".to_owned(),
-                    outlook: Outlook::Wait,
-                    rollout: None,
-                };
-                sightings.push(Sighting {
-                    id,
-                    stamp: None,
-                    verdict,
-                    explanations: Vec::new(),
-                    unprobed: false,
-                });
+            let collection = self.objects.get(&self.wanted[&id]);
+            let Some(object) = collection.and_then(|objects| objects.get(&id.name)) else {
+                sightings.push(absence(id));
                 continue;
             };
             let verdict = health::judge(object, &self.release.health_rules);
-            let mut explanations = Vec::new();
+            let mut causes = Vec::new();
             if needs_explaining(&verdict) && !id.namespace.is_empty() {
                 let around = surroundings
                     .entry(id.namespace.clone())
                     .or_insert_with(|| self.surroundings(&id.namespace));
-                explanations.extend(health::causes(object, around).into_iter().map(|cause| {
-                    Explanation {
-                        cause,
-                        logs: Vec::new(),
-                    }
-                }));
+                causes = health::causes(object, around);
             }
-            let metadata = &object["metadata"];
-            let stamp = Stamp {
-                undated_status: id.is_custom().then(|| undated_status(object)).flatten(),
-                ..stamp(
-                    text(&metadata["uid"]),
-                    metadata["generation"].as_u64().unwrap_or(0),
-                    text(&metadata["resourceVersion"]),
-                )
-            };
-            sightings.push(Sighting {
-                id,
-                stamp: Some(stamp),
-                verdict,
-                explanations,
-                unprobed: health::is_unprobed(object),
-            });
+            sightings.push(sighting(id, object, verdict, causes));
         }
         let namespaces: Vec<String> = surroundings.into_keys().collect();
-        for collection in namespaces
-            .iter()
-            .flat_map(|namespace| Collection::around(namespace))
-        {
-            self.follow(collection);
+        for namespace in namespaces {
+            for collection in Collection::around(&namespace) {
+                self.follow(collection);
+            }
         }
         sightings
     }
@@ -341,6 +306,44 @@ impl<'a> Watcher<'a> {
             claims,
             events,
         }
+    }
+}
+
+fn sighting(id: ObjectId, object: &Value, verdict: Verdict, causes: Vec<Cause>) -> Sighting {
+    let metadata = &object["metadata"];
+    let mut stamp = stamp(
+        text(&metadata["uid"]),
+        metadata["generation"].as_u64().unwrap_or(0),
+        text(&metadata["resourceVersion"]),
+    );
+    if id.is_custom() {
+        stamp.undated_status = undated_status(object);
+    }
+    let without_logs = |cause| Explanation {
+        cause,
+        logs: Vec::new(),
+    };
+    Sighting {
+        id,
+        stamp: Some(stamp),
+        verdict,
+        explanations: causes.into_iter().map(without_logs).collect(),
+        unprobed: health::is_unprobed(object),
+    }
+}
+
+fn absence(id: ObjectId) -> Sighting {
+    Sighting {
+        id,
+        stamp: None,
+        verdict: Verdict {
+            health: Health::Unknown,
+            reason: "it does not exist".to_owned(),
+            outlook: Outlook::Wait,
+            rollout: None,
+        },
+        explanations: Vec::new(),
+        unprobed: false,
     }
 }
 

@@ -16,8 +16,8 @@ use regatta_kube::Opening;
 use serde_json::Value;
 
 use crate::arguments::{self, OnFailure, Output, Run};
+use crate::invocation::{Invocation, Source, here_unless};
 use crate::saved_plan::SavedPlan;
-use crate::session::{Invocation, Source, here_unless};
 use crate::{Exit, json, terminal, view};
 
 pub async fn apply(arguments: arguments::Apply, invocation: &Invocation) -> Result<Exit> {

@@ -13,7 +13,7 @@ use regatta_source::yaml::Document;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::session::{Invocation, blocking, health_rules};
+use crate::invocation::{Invocation, blocking, health_rules};
 use crate::{Exit, json, terminal, view};
 
 pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Result<Exit> {

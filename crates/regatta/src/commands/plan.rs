@@ -11,8 +11,8 @@ use regatta_kube::Opening;
 use regatta_source::manifests::STANDARD_INPUT;
 
 use crate::arguments::{self, Comparison, Output};
+use crate::invocation::{Invocation, Source, here_unless};
 use crate::saved_plan::SavedPlan;
-use crate::session::{Invocation, Source, here_unless};
 use crate::{Exit, json, terminal, view};
 
 pub async fn plan(arguments: arguments::Plan, invocation: &Invocation) -> Result<Exit> {

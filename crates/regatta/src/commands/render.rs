@@ -8,7 +8,7 @@ use regatta_source::yaml;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::session::{Invocation, here_unless, read};
+use crate::invocation::{Invocation, here_unless, read};
 use crate::{Exit, terminal, view};
 
 pub async fn render(arguments: arguments::Render, invocation: &Invocation) -> Result<Exit> {
