@@ -1,4 +1,31 @@
 //! Runs the `regatta` binary against the lab's real clusters. Start them with `cargo xtask test`.
 
+mod access;
+mod adoption;
+mod cluster;
+mod connection;
+mod contract;
+mod custom_health;
+mod deleting;
+mod drift;
+mod faults;
+mod fingerprint;
+mod formats;
+mod ignoring;
 mod lifecycle;
+mod lock;
+mod manifests;
+mod masking;
+mod node;
+mod order;
+mod planning;
+mod reading;
+mod record;
+mod relay;
+mod replacing;
+mod running;
+mod saved_plans;
 mod scene;
+mod stock;
+mod validation;
+mod webhook;
