@@ -7,6 +7,7 @@ mod digest;
 mod lab;
 mod process;
 mod suite;
+mod traffic;
 mod workload;
 
 use std::ffi::OsString;
@@ -22,8 +23,11 @@ use crate::workload::Workload;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Deploy an example, change it, and ship a bad release that is rolled back.
-    Demo,
+    /// Deploy the examples, change them, and ship releases that crash.
+    Demo {
+        /// Show only this part.
+        part: Option<demo::Part>,
+    },
     /// Run a command, or a shell, beside real Kubernetes clusters and Docker hosts.
     Lab(lab::Arguments),
     /// Run every test in a fresh lab.
@@ -32,7 +36,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
-    /// Measure Regatta beside kubectl and Helm.
+    /// Measure Regatta beside kubectl, Helm and Compose.
     Bench(bench::Arguments),
     /// Print the benchmark's manifests.
     Workload {
@@ -67,7 +71,7 @@ fn run(task: Task) -> Result<ExitCode> {
     match task {
         Task::Lab(arguments) => arguments.run(),
         Task::Test { arguments } => suite::run(&arguments),
-        Task::Demo => demo::run().map(|()| ExitCode::SUCCESS),
+        Task::Demo { part } => demo::run(part).map(|()| ExitCode::SUCCESS),
         Task::Bench(arguments) => arguments.run(),
         Task::Workload {
             services,

@@ -1,5 +1,7 @@
-//! Measures Regatta beside kubectl and Helm. `docs/benchmarks.md` gives the method.
+//! Measures Regatta beside kubectl, Helm and Compose. `docs/benchmarks.md` gives the method.
 
+mod compose;
+mod docker;
 mod health;
 mod inventory;
 mod measure;
@@ -30,6 +32,10 @@ enum Other {
     Watch(watch::Options),
     /// Score `regatta health` on labelled objects.
     Health(health::Options),
+    /// Measure lost requests and times on Docker hosts, beside Compose.
+    Docker(docker::Options),
+    /// Measure how many Compose projects get a plan.
+    Compose(compose::Options),
     #[command(hide = true)]
     Measure {
         report: PathBuf,
@@ -45,6 +51,8 @@ impl Arguments {
             None => speed::run(&self.speed)?,
             Some(Other::Watch(options)) => watch::run(&options)?,
             Some(Other::Health(options)) => health::run(&options)?,
+            Some(Other::Docker(options)) => docker::run(&options)?,
+            Some(Other::Compose(options)) => compose::run(&options)?,
             Some(Other::Measure {
                 report,
                 program,

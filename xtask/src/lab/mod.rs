@@ -112,7 +112,6 @@ impl Lab {
     }
 
     /// What `--host` and `DOCKER_HOST` take to reach the host.
-    #[expect(dead_code)]
     pub fn url(&self, host: Host) -> String {
         host.url(&self.home)
     }
