@@ -39,9 +39,20 @@ pub fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
     if !plan.changes.is_empty() || listing(&plan.inventory) != listing(&record.inventory) {
         return Bookkeeping::NewRevision;
     }
+    let digests = |inventory: &[Entry]| {
+        inventory
+            .iter()
+            .map(|entry| entry.digest)
+            .collect::<Vec<_>>()
+    };
+    let has_same_objects = digests(&plan.inventory) == digests(&record.inventory);
     match record.current() {
         None if plan.purpose == Purpose::Destroy => Bookkeeping::Nothing,
         Some(_) if plan.purpose == Purpose::Destroy => Bookkeeping::NewRevision,
+        // Only the ignore rules are new. `status` and `rollback` take them from the revision.
+        Some(last) if has_same_objects && last.version != plan.desired.version() => {
+            Bookkeeping::NewRevision
+        }
         Some(last) if last.outcome.is_success() => Bookkeeping::Nothing,
         Some(last) if last.version == plan.desired.version() => Bookkeeping::Complete,
         _ => Bookkeeping::NewRevision,

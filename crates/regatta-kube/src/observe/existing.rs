@@ -1,17 +1,20 @@
 //! Compares a live object with what the server would make of the declared one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use regatta_core::Result;
-use regatta_core::diff::project;
+use regatta_core::diff::{Difference, Edit, project};
 use regatta_core::digest::Digester;
-use regatta_core::path::FieldPath;
+use regatta_core::path::{FieldPath, plain};
 use regatta_core::plan::Payload;
 use regatta_core::record::Entry;
 use regatta_core::survey::{Divergence, Finding, Gap, Pending, Trial};
 use serde_json::Value;
 
 use super::draft::{Draft, differences};
+use super::subject::has_run;
 use super::{Inspection, Observer, Step, Subject, Write, check_as_new};
 use crate::api::{Failure, Reply, Status};
 use crate::metadata::{Metadata, Partial};
@@ -50,6 +53,13 @@ impl Observer<'_> {
         live: &Live,
         is_last_try: bool,
     ) -> Result<Option<Inspection>> {
+        if live.metadata.is_terminating() && has_run(&subject.object, recorded) {
+            let seal = recorded.and_then(|entry| entry.seal);
+            return Ok(Some(Inspection {
+                finding: Finding::Same,
+                seal,
+            }));
+        }
         if live.metadata.is_terminating() {
             check_as_new(self.release, subject, &live.body).await?;
             let notes = vec!["waits for the old object, which is being deleted".to_owned()];
@@ -82,6 +92,12 @@ impl Observer<'_> {
             .iter()
             .any(|difference| draft.is_the_servers_doing(difference))
         {
+            if differences
+                .iter()
+                .any(|found| tells_the_time(found, self.release.api().now()))
+            {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
             let again = self
                 .release
                 .api()
@@ -276,4 +292,17 @@ fn immutable_fields(status: &Status) -> String {
         format!("{}: {reason}", cause.field)
     });
     reasons.collect::<Vec<_>>().join("; ")
+}
+
+/// Whether the new value is about now. Two stamps in whole seconds differ only a second apart.
+fn tells_the_time(difference: &Difference, now: Timestamp) -> bool {
+    let (Edit::Added(value) | Edit::Changed(_, value)) = &difference.edit else {
+        return false;
+    };
+    let stamp = plain(value);
+    let seconds = stamp
+        .parse()
+        .ok()
+        .or_else(|| Some(stamp.parse::<Timestamp>().ok()?.as_second()));
+    seconds.is_some_and(|seconds: i64| seconds.abs_diff(now.as_second()) < 60)
 }

@@ -296,8 +296,9 @@ impl<'a> Observer<'a> {
             Ok(inspection) => inspection,
         };
         let has_status = subject.is_some_and(|subject| subject.resource.has_status);
-        let is_finished =
-            matches!(finding, Finding::Same) && listed.is_none() && object.cleans_itself_up();
+        let is_finished = matches!(finding, Finding::Same)
+            && listed.is_none_or(Metadata::is_terminating)
+            && object.cleans_itself_up();
         Ok(Observation {
             entry: Entry {
                 id: object.id.clone(),

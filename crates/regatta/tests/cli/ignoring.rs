@@ -121,3 +121,14 @@ fn a_rule_that_covers_no_object_is_pointed_out() {
         .apply_with(&web("", ""), "--ignore deploy:spec.replicas")
         .says("--ignore deploy:spec.replicas covers no object");
 }
+
+#[test]
+fn a_new_rule_is_recorded_even_if_nothing_changes() {
+    let scene = Scene::on("c2");
+    scene.apply(&web("replicas: 3", ""));
+    scene.apply_with(&web("replicas: 3", ""), REPLICAS);
+    scene
+        .kubectl("scale deployment/web --replicas 7")
+        .succeeds();
+    scene.regatta("status").succeeds().never_says("drifted");
+}

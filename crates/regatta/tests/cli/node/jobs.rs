@@ -37,7 +37,7 @@ fn a_failed_job_fails_the_release_with_its_last_lines_and_a_corrected_one_passes
 fn a_job_that_is_deleted_as_it_completes_passes_and_does_not_run_again() {
     let node = Node::new();
     let job = fleeting("true");
-    node.ship([&job], "").succeeds().says("✓ healthy Job");
+    node.ship_well([&job]).says("✓ healthy Job");
     until("it is gone", || node.live("job/migrate").is_null());
     node.ship_well([&job]).never_says("created");
     assert_eq!(node.status("app")["state"], "ready");
