@@ -73,9 +73,9 @@ impl Binding {
         }
         let planned = &self.address.target;
         let message = if planned == name {
-            format!("it was made for another cluster than the one that {name} is now")
+            format!("it was made for another target than the one that {name} is now")
         } else {
-            format!("it was made for {planned}, and {name} is another cluster")
+            format!("it was made for {planned}, and {name} is another target")
         };
         Err(stale(Error::of(Category::Stale, message)))
     }
@@ -94,7 +94,7 @@ impl Binding {
     /// what a run that was cut short has finished is not done again.
     pub fn check(&self, fresh: &Plan, record: Option<&Record>) -> Result<()> {
         let moved = |message: String| Error::of(Category::Stale, message);
-        let version = fresh.desired.version();
+        let version = fresh.version;
         self.check_source(&fresh.desired)?;
         let revisions = record.map_or(&[][..], |record| &record.revisions);
         let newest = revisions.last().map_or(0, |revision| revision.number);
@@ -105,6 +105,16 @@ impl Binding {
             let parent = self.parent;
             return Err(stale(moved(format!(
                 "the record has moved from revision {parent} to {newest} since"
+            ))));
+        }
+
+        let is_finished = newest > self.parent
+            && revisions
+                .last()
+                .is_some_and(|last| last.outcome.is_success());
+        if is_finished && !fresh.changes.is_empty() {
+            return Err(stale(moved(format!(
+                "it has been carried out as revision {newest}, and the target has changed since"
             ))));
         }
 

@@ -8,12 +8,13 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 use crate::path::{FieldPath, Step};
 
 /// The fields that identify the items of a list, in the order in which they are tried.
-const KEYS: [&[&str]; 13] = [
+const KEYS: [&[&str]; 14] = [
     &["mountPath"],
     &["devicePath"],
     &["name"],
     &["containerPort", "protocol"],
     &["port", "protocol"],
+    &["target"],
     &["topologyKey"],
     &["ip"],
     &["host"],

@@ -1,5 +1,7 @@
 //! What the engine asks of a kind of target, for one release on it.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
@@ -18,6 +20,11 @@ pub trait Driver: Send + Sync {
 
     /// The target's clock. Locks expire by it, so the machines that hold them need not agree.
     fn now(&self) -> Timestamp;
+
+    /// For a driver that takes back a change that ran out of time.
+    fn time_to_undo(&self) -> Duration {
+        Duration::ZERO
+    }
 
     async fn identity(&self) -> Result<Identity>;
 
@@ -44,7 +51,7 @@ pub trait Driver: Send + Sync {
     async fn observe(&self, desired: &Desired, recorded: &[Entry], depth: Depth) -> Result<Survey>;
 
     /// Makes a change, or fails as stale if its basis has moved.
-    async fn make(&self, change: &Change, finish: Finish) -> Result<Receipt>;
+    async fn make(&self, change: &Change, terms: Terms) -> Result<Receipt>;
 
     /// The first item has every one of `entries`; later ones have those that changed.
     fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>>;
@@ -67,6 +74,13 @@ pub enum Depth {
     Quick,
     /// Compare every object.
     Full,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub finish: Finish,
+    /// The change is dropped after this long, plus the driver's time to undo it.
+    pub timeout: Duration,
 }
 
 /// When a delete counts as done.

@@ -98,11 +98,7 @@ pub fn rows(
     }
     let row = |(path, edit): (FieldPath, Edit)| Field {
         label: mask.text(&label(object, &path)).into_owned(),
-        shown: show(
-            edit,
-            object.id.is_secret() && path.starts_with(&["data"]),
-            mask,
-        ),
+        shown: show(edit, object.hides(&path), mask),
         path: mask.text(&path.to_string()).into_owned(),
         drift: drift.cloned(),
     };

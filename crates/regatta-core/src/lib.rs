@@ -4,6 +4,7 @@
 //! answers, and the engine runs the resulting [`plan::Plan`] on a [`graph`].
 
 pub mod binding;
+pub mod compose;
 pub mod desired;
 pub mod diff;
 pub mod digest;
@@ -16,9 +17,12 @@ pub mod health;
 pub mod ignore;
 pub mod mask;
 pub mod object;
+pub mod operation;
 pub mod order;
 pub mod origin;
+pub mod packing;
 pub mod path;
+pub mod placement;
 pub mod plan;
 pub mod planner;
 pub mod pod;

@@ -9,10 +9,12 @@ use std::sync::OnceLock;
 use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::desired::Desired;
-use crate::object::{Object, text};
+use crate::object::{Object, entries, text};
+use crate::path::FieldPath;
 
 pub const HIDDEN: &str = "(hidden)";
 
@@ -22,6 +24,22 @@ const SHORTEST: usize = 4;
 const SHORTEST_INSIDE_A_WORD: usize = 8;
 /// Only the start of a value is indexed, so that large Secrets cost little memory.
 const INDEXED: usize = 32;
+
+const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+const SECRET_WORDS: [&str; 8] = [
+    "PASS",
+    "PWD",
+    "_PW",
+    "SECRET",
+    "TOKEN",
+    "KEY",
+    "CREDENTIAL",
+    "SALT",
+];
 
 /// The secret values of a release, in each spelling in which they may turn up.
 #[derive(Default)]
@@ -40,6 +58,19 @@ impl Mask {
             mask.public
                 .extend([object.id.name.clone(), object.id.namespace.clone()]);
         }
+        let services = || {
+            desired
+                .objects
+                .iter()
+                .filter(|object| object.id.is_compose())
+        };
+        // The password of many a database is the name of its image.
+        let images =
+            services().flat_map(|service| text(&service.body()["image"]).split(['/', ':']));
+        mask.public.extend(images.map(str::to_owned));
+        for service in services() {
+            mask.learn_service(service.body());
+        }
         for secret in desired
             .objects
             .iter()
@@ -52,23 +83,52 @@ impl Mask {
 
     /// Adds the values of a Secret, declared or live.
     pub fn learn(&mut self, secret: &Value) {
-        self.index.take();
-        for encoded in secret["data"]
-            .as_object()
-            .into_iter()
-            .flat_map(|data| data.values())
+        for (_, encoded) in entries(&secret["data"]) {
+            self.add_encoded(text(encoded));
+        }
+    }
+
+    /// Adds a Compose service's secrets, and those of its variables that look like secrets. All
+    /// variables are hidden where they are declared, but most are words that a log needs.
+    pub fn learn_service(&mut self, service: &Value) {
+        for (_, file) in entries(&service["files"]).filter(|(_, file)| file["secret"] == true) {
+            self.add_encoded(text(&file["content"]));
+        }
+        for (name, value) in
+            entries(&service["environment"]).chain(entries(&service["x-pre_deploy"]["environment"]))
         {
-            let encoded = text(encoded).replace(['\r', '\n'], "");
-            let bytes = BASE64_STANDARD
-                .decode(&encoded)
-                .unwrap_or_else(|_| encoded.clone().into());
-            let decoded = String::from_utf8_lossy(&bytes);
-            let value = decoded.trim();
-            if value.len() >= SHORTEST && !self.public.contains(value) {
-                let quoted = Value::from(value).to_string();
-                let escaped = quoted[1..quoted.len() - 1].to_owned();
-                self.values.extend([value.to_owned(), escaped, encoded]);
+            let (name, value) = (name.to_uppercase(), text(value));
+            let login = value
+                .split_once("://")
+                .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+            if SECRET_WORDS.iter().any(|word| name.contains(word)) {
+                self.add_encoded(&BASE64_STANDARD.encode(value));
+            } else if let Some((_, password)) = login {
+                self.add_encoded(&BASE64_STANDARD.encode(password));
             }
+        }
+    }
+
+    fn add_encoded(&mut self, encoded: &str) {
+        self.index.take();
+        let encoded = encoded.replace(['\r', '\n'], "");
+        let bytes = BASE64_STANDARD
+            .decode(&encoded)
+            .unwrap_or_else(|_| encoded.clone().into());
+        let decoded = String::from_utf8_lossy(&bytes);
+        let value = decoded.trim();
+        if value.len() >= SHORTEST && !self.public.contains(value) {
+            let quoted = Value::from(value).to_string();
+            let escaped = quoted[1..quoted.len() - 1].to_owned();
+            let in_a_url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
+            self.values
+                .extend([value.to_owned(), escaped, encoded, in_a_url]);
+            // A key that is pasted into another text gets indented there.
+            let lines = value
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= SHORTEST_INSIDE_A_WORD && !line.contains(' '));
+            self.values.extend(lines.map(str::to_owned));
         }
     }
 
@@ -103,8 +163,15 @@ impl Mask {
     /// An object as it may be shown.
     pub fn object(&self, object: &Object) -> Value {
         let mut body = object.placed_body();
-        if let Some(Value::Object(data)) = body.get_mut("data").filter(|_| object.id.is_secret()) {
-            data.values_mut().for_each(|value| *value = HIDDEN.into());
+        let fields = ["*.*", "x-pre_deploy.environment.*", "files.*.content"];
+        let paths = fields
+            .iter()
+            .filter_map(|field| field.parse::<FieldPath>().ok());
+        for path in paths
+            .flat_map(|path| path.matches(object.body()))
+            .filter(|path| object.hides(path))
+        {
+            path.set(&mut body, HIDDEN.into());
         }
         self.value(&mut body);
         body
@@ -167,6 +234,18 @@ pub(crate) mod tests {
         assert_eq!(mask.text("pg://me:hunter2@db"), "pg://me:(hidden)@db");
         assert_eq!(mask.text("got aHVudGVyMg== here"), "got (hidden) here");
         assert_eq!(mask.text(r#"bad: line one\nline \"two\""#), "bad: (hidden)");
+    }
+
+    #[test]
+    fn a_value_is_hidden_when_indented_or_in_a_url() {
+        let mask = mask(
+            &json!({"key": "-----BEGIN KEY-----\nMIIEvQIBADANBg\nkqhkiG9w0B\n", "b": "S3cr/p@ss"}),
+        );
+        assert_eq!(
+            mask.text("  MIIEvQIBADANBg\n  kqhkiG9w0B"),
+            "  (hidden)\n  (hidden)"
+        );
+        assert_eq!(mask.text("pg://me:S3cr%2Fp%40ss@db"), "pg://me:(hidden)@db");
     }
 
     #[test]

@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::compose;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::origin::{Origin, Place};
@@ -67,6 +68,10 @@ impl ObjectId {
 
     pub fn is_definition(&self) -> bool {
         self.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub fn is_compose(&self) -> bool {
+        self.group == compose::GROUP
     }
 
     pub fn is_job(&self) -> bool {
@@ -190,6 +195,27 @@ impl Object {
         &self.body
     }
 
+    /// The same object from the same place, with more filled in.
+    #[must_use]
+    pub fn with_body(&self, body: Value) -> Self {
+        Self {
+            id: self.id.clone(),
+            digest: Digest::of(&body),
+            body,
+            origin: self.origin.clone(),
+        }
+    }
+
+    /// Whether the field is hidden wherever the object is shown, whatever its value.
+    pub fn hides(&self, path: &FieldPath) -> bool {
+        // A misspelt `stringData` holds secrets too.
+        let is_public = ["metadata", "type", "immutable"]
+            .iter()
+            .any(|field| path.starts_with(&[field]));
+        (self.id.is_secret() && !is_public)
+            || (self.id.is_compose() && compose::is_secret_field(path))
+    }
+
     /// The body, with the namespace that the object was placed in.
     pub fn placed_body(&self) -> Value {
         let mut body = self.body.clone();
@@ -247,6 +273,11 @@ pub fn group_of(api_version: &str) -> &str {
 /// The items of a list; none if `value` is anything else.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The entries of a map; none if `value` is anything else.
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
 }
 
 /// The text of a string; empty if `value` is anything else.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::compose;
 use crate::graph::Graph;
 use crate::object::{Object, ObjectId, items, text};
 use crate::pod;
@@ -88,6 +89,7 @@ pub fn edges(objects: &[Arc<Object>], plural: impl Fn(&Object) -> String) -> Vec
 /// resource needs its operator, and an operator needs its rights.
 pub fn deletion_rank(id: &ObjectId) -> u8 {
     match id.group_kind() {
+        (compose::GROUP, compose::SERVICE) => 0,
         _ if id.is_custom() => 0,
         _ if is_handler(id) => 1,
         ("apps" | "batch", _) | ("", "Pod") => 2,

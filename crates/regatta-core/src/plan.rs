@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::field::Field;
 use crate::mask::Mask;
 use crate::object::ObjectId;
+use crate::operation::Operation;
 use crate::order::Edge;
 use crate::record::{Entry, Purpose};
 
@@ -24,6 +25,16 @@ pub struct Address {
     pub namespace: String,
 }
 
+impl Address {
+    /// Such as "in namespace shop on eu-1".
+    pub fn whereabouts(&self) -> String {
+        match self.namespace.as_str() {
+            "" => format!("on {}", self.target),
+            namespace => format!("in namespace {namespace} on {}", self.target),
+        }
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} → {}", self.app, self.target)
@@ -34,6 +45,8 @@ impl fmt::Display for Address {
 pub struct Plan {
     pub address: Address,
     pub purpose: Purpose,
+    /// That of `desired` or, for a rollback, of the revision that it returns to.
+    pub version: Digest,
     pub desired: Arc<Desired>,
     pub changes: Vec<Change>,
     pub unchanged: usize,
@@ -69,7 +82,7 @@ pub struct Change {
     pub after: Vec<Edge>,
     /// A digest of the live state that the change was planned against.
     pub basis: Digest,
-    /// How the record lists the object after the change. None after a delete.
+    /// How the record lists the object after the change. None after a delete or a chore.
     pub entry: Option<Entry>,
     pub payload: Payload,
 }
@@ -94,6 +107,8 @@ pub struct Preview {
     pub unchecked: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operations: Vec<Operation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,6 +116,8 @@ pub struct Preview {
 pub enum Action {
     Create {
         images: Vec<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        fields: Vec<Field>,
         /// The release had created it before, and something else deleted it.
         drift: bool,
     },

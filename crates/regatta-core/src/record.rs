@@ -106,6 +106,9 @@ pub struct Entry {
     /// It has left the source, and stays because it may hold data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
+    /// It existed before the release did anything to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 /// Fingerprints of a live object from when it was known to match its declaration. While either

@@ -182,7 +182,9 @@ impl Departures {
             };
             let (missing, fields) = match &pending.gap {
                 Gap::Missing => (true, Vec::new()),
-                Gap::Differs { divergences, .. } | Gap::Immutable { divergences, .. } => {
+                Gap::Differs { divergences, .. }
+                | Gap::OtherData { divergences, .. }
+                | Gap::Immutable { divergences, .. } => {
                     let same = written.get(id) == Some(&Some(seen.object.digest()));
                     (false, fields(&seen.object, divergences, same, &survey.mask))
                 }

@@ -9,13 +9,14 @@ use crate::digest::Digest;
 use crate::error::Error;
 use crate::mask::Mask;
 use crate::object::{Object, ObjectId};
+use crate::operation::Operation;
 use crate::order::Edge;
 use crate::plan::Payload;
 use crate::record::Entry;
 
 #[derive(Default)]
 pub struct Survey {
-    /// One for each declared object.
+    /// One for each declared object, and the chores among them.
     pub declared: Vec<Observation>,
     /// One for each object that the record lists and the source does not.
     pub retired: Vec<Retired>,
@@ -31,6 +32,9 @@ pub struct Observation {
     pub finding: Finding,
     pub after: Vec<Edge>,
     pub additions: Vec<Addition>,
+    /// No source declares it and the record does not list it, but the release needs it: an image
+    /// on a host, say.
+    pub is_chore: bool,
 }
 
 pub enum Finding {
@@ -48,6 +52,8 @@ pub struct Pending {
     /// Retired objects that hold something, such as a port, that this one needs.
     pub displaces: Vec<ObjectId>,
     pub notes: Vec<String>,
+    /// What is done to containers, in order.
+    pub operations: Vec<Operation>,
     pub payload: Payload,
 }
 
@@ -58,13 +64,26 @@ pub enum Gap {
         /// It exists, and no release owns it.
         adopted: bool,
     },
+    /// It would no longer see the data that it has now.
+    OtherData {
+        divergences: Vec<Divergence>,
+        reason: String,
+    },
     /// It can only be brought in line by deleting it.
     Immutable {
         divergences: Vec<Divergence>,
         reason: String,
-        /// It holds nothing that would be lost, so nobody needs to be asked.
-        disposable: bool,
+        stake: Stake,
     },
+}
+
+/// What deleting an object in order to create it again would cost. A text says what would be lost.
+pub enum Stake {
+    /// Nobody needs to be asked.
+    Nothing,
+    Itself(Option<String>),
+    /// Other objects would go with it, which nobody has named.
+    Others(String),
 }
 
 pub struct Divergence {
@@ -105,12 +124,13 @@ pub struct Retired {
 pub enum Fate {
     /// It no longer exists, or no longer belongs to the release.
     Gone,
-    /// The target cannot say, for this reason.
+    /// It cannot be deleted now, for this reason.
     Unknown(String),
     Present {
         /// Why it stays unless it is named.
         precious: Option<String>,
         basis: Digest,
+        operations: Vec<Operation>,
         payload: Payload,
     },
     Refused(Error),

@@ -50,11 +50,9 @@ pub fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
         None if plan.purpose == Purpose::Destroy => Bookkeeping::Nothing,
         Some(_) if plan.purpose == Purpose::Destroy => Bookkeeping::NewRevision,
         // Only the ignore rules are new. `status` and `rollback` take them from the revision.
-        Some(last) if has_same_objects && last.version != plan.desired.version() => {
-            Bookkeeping::NewRevision
-        }
+        Some(last) if has_same_objects && last.version != plan.version => Bookkeeping::NewRevision,
         Some(last) if last.outcome.is_success() => Bookkeeping::Nothing,
-        Some(last) if last.version == plan.desired.version() => Bookkeeping::Complete,
+        Some(last) if last.version == plan.version => Bookkeeping::Complete,
         _ => Bookkeeping::NewRevision,
     }
 }
@@ -95,7 +93,7 @@ impl Engine<'_> {
         if bookkeeping == Bookkeeping::NewRevision {
             record.push(Revision {
                 number: record.current().map_or(1, |last| last.number + 1),
-                version: plan.desired.version(),
+                version: plan.version,
                 purpose: plan.purpose,
                 outcome: Outcome::Applying,
                 by: self.actor.to_owned(),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use regatta_core::binding::Binding;
 use regatta_core::desired::Desired;
 use regatta_core::driver::{Depth, Stored};
-use regatta_core::plan::Plan;
+use regatta_core::ignore::Ignore;
+use regatta_core::plan::{Plan, Verb};
 use regatta_core::planner::{Permits, Planner};
 use regatta_core::record::{Outcome, Purpose, Record, Revision};
 use regatta_core::{Error, Result};
@@ -33,6 +34,34 @@ pub struct Request {
     pub intent: Intent,
     pub permits: Permits,
     pub depth: Depth,
+    /// For a rollback: rules beside those of the present revision and of the one that it returns to.
+    pub ignore: Vec<Ignore>,
+}
+
+impl Request {
+    pub fn new(intent: Intent, permits: Permits) -> Self {
+        Self {
+            intent,
+            permits,
+            depth: Depth::Quick,
+            ignore: Vec::new(),
+        }
+    }
+
+    /// Undoes a failed run. Whatever that run was allowed to do may be undone, however much it is.
+    pub fn undoing(failed: &Plan) -> Self {
+        let previews = failed.changes.iter().map(|change| &change.preview);
+        let replaced = previews.filter(|preview| preview.action.verb() == Verb::Replace);
+        let replace = replaced.map(|preview| (&preview.id).into()).collect();
+        Self::new(
+            Intent::Recover,
+            Permits {
+                mass_delete: true,
+                replace,
+                ..Permits::default()
+            },
+        )
+    }
 }
 
 /// A plan, with the record that it builds on.
@@ -102,14 +131,17 @@ impl Engine<'_> {
 
     async fn plan_on(&self, stored: Option<Stored>, request: &Request) -> Result<Prepared> {
         let record = stored.as_ref().map(|stored| &stored.record);
+        let mut version = None;
         let (purpose, desired) = match &request.intent {
             Intent::Apply(desired) => (Purpose::Apply, Arc::clone(desired)),
             Intent::Destroy => (Purpose::Destroy, Arc::default()),
             going_back => {
-                let to = self.destination(record, going_back)?.number;
+                let revision = self.destination(record, going_back)?;
+                version = Some(revision.version);
+                let to = revision.number;
                 (
                     Purpose::Rollback { to },
-                    Arc::new(self.driver.load_revision(to).await?),
+                    Arc::new(self.restore(to, record, &request.ignore).await?),
                 )
             }
         };
@@ -125,10 +157,37 @@ impl Engine<'_> {
             recorded,
             permits: &request.permits,
         };
-        Ok(Prepared {
-            plan: planner.plan(survey)?,
-            stored,
-        })
+        let mut plan = planner.plan(survey)?;
+        plan.version = version.unwrap_or(plan.version);
+        Ok(Prepared { plan, stored })
+    }
+
+    /// A field that has been left to someone else since is not taken back by a rollback.
+    async fn restore(
+        &self,
+        number: u32,
+        record: Option<&Record>,
+        extra: &[Ignore],
+    ) -> Result<Desired> {
+        let current = record
+            .and_then(Record::current)
+            .map_or(number, |current| current.number);
+        let (desired, present) = futures::join!(
+            self.driver.load_revision(number),
+            self.driver.load_revision(current)
+        );
+        let mut desired = desired?;
+        for rule in present
+            .map(|present| present.ignore)
+            .unwrap_or_default()
+            .iter()
+            .chain(extra)
+        {
+            if !desired.ignore.contains(rule) {
+                desired.ignore.push(rule.clone());
+            }
+        }
+        Ok(desired)
     }
 
     fn destination<'r>(&self, record: Option<&'r Record>, intent: &Intent) -> Result<&'r Revision> {
@@ -148,10 +207,11 @@ impl Engine<'_> {
     pub(crate) fn no_release(&self) -> Error {
         let address = self.driver.address();
         let message = format!(
-            "there is no release {} in namespace {} on {}",
-            address.app, address.namespace, address.target
+            "there is no release {} {}",
+            address.app,
+            address.whereabouts()
         );
-        Error::new(message).hint("check --app, -n and --context")
+        Error::new(message).hint("check --app, and -n and --context, or --host")
     }
 }
 

@@ -10,6 +10,7 @@ use regatta_core::desired::Desired;
 use regatta_core::driver::Depth;
 use regatta_core::mask::Mask;
 use regatta_core::object::ObjectId;
+use regatta_core::plan::Plan;
 use regatta_core::record::{Entry, Purpose, Record, Revision};
 use regatta_core::status::{Departures, Facts, State};
 use regatta_core::survey::{Finding, Observation};
@@ -83,8 +84,33 @@ impl Engine<'_> {
         }
     }
 
+    /// The state, given all of `facts` but health, which is looked at if it decides.
+    pub async fn state(
+        &self,
+        plan: &Plan,
+        record: Option<&Record>,
+        facts: Facts<'_>,
+    ) -> (State, String) {
+        let now = self.driver.now();
+        let without_health = facts.state(record, now);
+        if !matches!(without_health.0, State::Ready | State::Drifted) {
+            return without_health;
+        }
+        match self.look(&plan.watched, &plan.mask).await {
+            Ok(sightings) => Facts {
+                sightings: &sightings,
+                ..facts
+            }
+            .state(record, now),
+            Err(error) => (
+                State::NotReady,
+                format!("its health is unknown: {}", error.summary()),
+            ),
+        }
+    }
+
     /// The health of `entries` at this moment.
-    pub async fn look(&self, entries: &[Entry], mask: &Mask) -> Result<Vec<Sighting>> {
+    async fn look(&self, entries: &[Entry], mask: &Mask) -> Result<Vec<Sighting>> {
         let first = self
             .driver
             .watch(entries.to_vec())
@@ -164,7 +190,9 @@ impl Engine<'_> {
                 .map(|object| object.digest())
                 .collect();
             let is_change = |seen: &Observation| {
-                !matches!(seen.finding, Finding::Same) && !before.contains(&seen.object.digest())
+                !seen.is_chore
+                    && !matches!(seen.finding, Finding::Same)
+                    && !before.contains(&seen.object.digest())
             };
             source_moved = source.objects.len() != revision.objects.len()
                 || compared.declared.iter().any(is_change);

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use regatta_core::driver::{Finish, Receipt};
+use regatta_core::driver::{Finish, Receipt, Terms};
 use regatta_core::error::Category;
 use regatta_core::graph::{Graph, NodeId};
 use regatta_core::object::ObjectId;
@@ -162,9 +162,14 @@ impl Steps<'_> {
         self.engine.report(Event::Started(change));
         let made = match self.lock {
             Some(_) => {
+                let (driver, finish) = (self.engine.driver, self.finish(change));
+                let terms = Terms {
+                    finish,
+                    timeout: self.timeout,
+                };
                 timeout(
-                    self.timeout,
-                    self.engine.driver.make(change, self.finish(change)),
+                    self.timeout + driver.time_to_undo(),
+                    driver.make(change, terms),
                 )
                 .await
             }
@@ -204,8 +209,10 @@ impl Steps<'_> {
             self.timeout_in_words()
         ));
         match verb {
-            Verb::Update => error.hint("run again to continue, with a longer --timeout"),
-            _ => {
+            Verb::Create | Verb::Update => {
+                error.hint("run again to continue, with a longer --timeout")
+            }
+            Verb::Replace | Verb::Delete => {
                 error.hint("a finalizer may be holding the old object; once it is gone, run again")
             }
         }

@@ -104,6 +104,36 @@ impl Cluster {
         &self.default_namespace
     }
 
+    /// Refuses to start a release where its objects point, if it was placed elsewhere by hand.
+    pub async fn check_is_not_elsewhere(&self, app: &str, home: &Home) -> Result<()> {
+        let owner = |namespace: &str| Owner {
+            app: app.to_owned(),
+            namespace: namespace.to_owned(),
+        };
+        if home.by_hand
+            || store::read(&self.api, &owner(&home.namespace))
+                .await?
+                .is_some()
+        {
+            return Ok(());
+        }
+        for namespace in store::namespaces_with_record(&self.api, app).await? {
+            let record = store::read(&self.api, &owner(&namespace))
+                .await?
+                .map(|stored| stored.record);
+            if record.is_some_and(|record| record.placed_by_hand && record.current().is_some()) {
+                let here = &home.namespace;
+                return Err(Error::usage(format!(
+                    "the release {app} lives in namespace {namespace}, not in {here}"
+                ))
+                .hint(format!(
+                    "pass -n {namespace}, or -n {here} to start another"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// The home of a release for which nothing names a namespace: the context's, unless the app
     /// has no record there and has one elsewhere.
     pub async fn find_home(&self, app: &str, opening: Opening) -> Result<Home> {

@@ -20,6 +20,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// Whether there is any cluster to be had.
+    pub fn is_configured() -> bool {
+        !matches!(load(None), Ok(None)) || Config::incluster().is_ok()
+    }
+
     /// The one context that `globs` match; with no glob, `preferred` if there is such a context,
     /// else the current one.
     pub async fn select(

@@ -8,7 +8,7 @@ use futures::stream::BoxStream;
 use jiff::Timestamp;
 use regatta_core::binding::Identity;
 use regatta_core::desired::Desired;
-use regatta_core::driver::{Depth, Driver, Finish, Receipt, Stored, Token};
+use regatta_core::driver::{Depth, Driver, Receipt, Stored, Terms, Token};
 use regatta_core::health::Rules;
 use regatta_core::plan::{Address, Change};
 use regatta_core::record::{Entry, Record};
@@ -204,8 +204,8 @@ impl Driver for Release {
         observe::survey(self, desired, recorded, depth).await
     }
 
-    async fn make(&self, change: &Change, finish: Finish) -> Result<Receipt> {
-        make::change(self, change, finish).await
+    async fn make(&self, change: &Change, terms: Terms) -> Result<Receipt> {
+        make::change(self, change, terms.finish).await
     }
 
     fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>> {

@@ -12,6 +12,7 @@ use crate::field_set;
 use crate::handover::Parties;
 use crate::marks::Owner;
 use crate::metadata::Metadata;
+use crate::store;
 
 /// What charts write where a certificate is injected later: nothing, or a newline in base64.
 const PLACEHOLDER_BUNDLES: [&str; 3] = ["", "Cg==", "XG4="];
@@ -23,6 +24,11 @@ pub fn declared(
     owner: &Owner,
     notes: &mut Vec<String>,
 ) -> Result<Value> {
+    if store::is_reserved(object, owner) {
+        return Err(
+            Error::new("it is part of the record of a release").hint("take it out of the source")
+        );
+    }
     let mut body = object.placed_body();
     owner.mark(&mut body);
     if resource.has_status {

@@ -6,11 +6,11 @@ use futures::future::try_join_all;
 use regatta_core::desired::Desired;
 use regatta_core::driver::{Stored, Token};
 use regatta_core::ignore::Ignore;
-use regatta_core::object::Object;
-use regatta_core::origin::Origin;
+use regatta_core::object::{Object, text};
+use regatta_core::packing::{damaged, not_stored, pack, pack_revision, unpack, unpack_revision};
 use regatta_core::record::Record;
 use regatta_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::{Api, Failure, Reply, Request};
@@ -25,7 +25,6 @@ const PARTS: &str = "regatta.dev/parts";
 
 /// A Secret holds 1 MiB.
 const LARGEST_PART: usize = 1_000_000;
-const COMPRESSION: i32 = 3;
 
 #[derive(Deserialize)]
 struct Secret {
@@ -38,12 +37,6 @@ struct Secret {
 struct Data {
     #[serde(default, rename = "json.zst")]
     packed: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Contents<Objects, Rules> {
-    objects: Objects,
-    ignore: Rules,
 }
 
 pub async fn read(api: &Api, owner: &Owner) -> Result<Option<Stored>> {
@@ -111,24 +104,37 @@ pub async fn delete(api: &Api, owner: &Owner, Token(version): &Token) -> Result<
         .map_err(|error| error.context("cannot delete the record"))
 }
 
-/// Empty for a user who may not look across namespaces.
 pub async fn namespaces_with_record(api: &Api, app: &str) -> Result<Vec<String>> {
-    match labelled(api, "", RECORD_OF, app).await {
-        Ok(found) => Ok(found
-            .into_iter()
-            .map(|secret| secret.metadata.namespace)
-            .collect()),
+    let found = records(api, "", format!("{RECORD_OF}={app}")).await?;
+    Ok(found.into_iter().map(|record| record.namespace).collect())
+}
+
+pub async fn apps_in(api: &Api, namespace: &str) -> Result<Vec<String>> {
+    let found = records(api, namespace, RECORD_OF.to_owned()).await?;
+    Ok(found
+        .into_iter()
+        .filter_map(|mut record| record.labels.remove(RECORD_OF))
+        .collect())
+}
+
+/// Whether a declared object would overwrite a record or a revision.
+pub fn is_reserved(object: &Object, owner: &Owner) -> bool {
+    let name = record_name(owner);
+    let is_own = object.id.name == name || object.id.name.starts_with(&format!("{name}."));
+    object.id.is_secret() && (is_own || text(&object.body()["type"]).starts_with("regatta.dev/"))
+}
+
+/// None for a user who may not look there.
+async fn records(api: &Api, namespace: &str, selector: String) -> Result<Vec<Metadata>> {
+    match labelled(api, namespace, selector).await {
+        Ok(found) => Ok(found.into_iter().map(|secret| secret.metadata).collect()),
         Err(failure) if failure.is(403) => Ok(Vec::new()),
         Err(failure) => Err(failure.into()),
     }
 }
 
 pub async fn save_revision(api: &Api, owner: &Owner, number: u32, desired: &Desired) -> Result<()> {
-    let objects: Vec<&Value> = desired.objects.iter().map(|object| object.body()).collect();
-    let packed = pack(&Contents {
-        objects,
-        ignore: &desired.ignore,
-    })?;
+    let packed = pack_revision(desired)?;
     let parts = packed.chunks(LARGEST_PART);
     let labels = json!({REVISION_OF: owner.app, REVISION: number.to_string(), PARTS: parts.len().to_string()});
     let writes = parts.enumerate().map(|(part, bytes)| {
@@ -167,11 +173,7 @@ pub async fn load_revision(
         let reply = api
             .find(secrets().path(&owner.namespace, &part_name(owner, number, part)))
             .await?;
-        let gone = || {
-            Error::new("its contents are not stored")
-                .hint("pick another revision, or apply the source again")
-        };
-        open(&reply.ok_or_else(gone)?)
+        open(&reply.ok_or_else(not_stored)?)
     };
     let load = async {
         let (first, mut packed) = part(0).await?;
@@ -183,21 +185,19 @@ pub async fn load_revision(
         for (_, bytes) in try_join_all((1..parts).map(part)).await? {
             packed.extend(bytes);
         }
-        let contents: Contents<Vec<Value>, _> =
-            serde_json::from_slice(&unpack(&packed)?).map_err(|_| damaged())?;
-        let origin = Origin::named(&format!("revision {number}"));
-        let objects = contents
-            .objects
-            .into_iter()
-            .map(|body| Object::new(body, origin.clone()));
-        Ok((objects.collect::<Result<_>>()?, contents.ignore))
+        unpack_revision(number, &packed)
     };
     load.await
         .map_err(|error: Error| error.context(format!("cannot read revision {number}")))
 }
 
 pub async fn retain_revisions(api: &Api, owner: &Owner, numbers: &[u32]) -> Result<()> {
-    let stored = labelled(api, &owner.namespace, REVISION_OF, &owner.app).await?;
+    let stored = labelled(
+        api,
+        &owner.namespace,
+        format!("{REVISION_OF}={}", owner.app),
+    )
+    .await?;
     let is_old = |part: &&Partial| {
         let number = part
             .metadata
@@ -221,14 +221,8 @@ pub async fn retain_revisions(api: &Api, owner: &Owner, numbers: &[u32]) -> Resu
         .map_err(|error| error.context("cannot delete old revisions"))
 }
 
-async fn labelled(
-    api: &Api,
-    namespace: &str,
-    label: &str,
-    app: &str,
-) -> Result<Vec<Partial>, Failure> {
-    let request = Request::get(secrets().collection(namespace))
-        .query("labelSelector", format!("{label}={app}"));
+async fn labelled(api: &Api, namespace: &str, selector: String) -> Result<Vec<Partial>, Failure> {
+    let request = Request::get(secrets().collection(namespace)).query("labelSelector", selector);
     Ok(api.list(&request.metadata_only()).await?.items)
 }
 
@@ -271,20 +265,4 @@ fn open(reply: &Reply) -> Result<(Metadata, Vec<u8>)> {
         metadata,
         BASE64_STANDARD.decode(data.packed).map_err(|_| damaged())?,
     ))
-}
-
-fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
-    let json = serde_json::to_vec(value).map_err(std::io::Error::from);
-    let packed = json.and_then(|json| zstd::bulk::compress(&json, COMPRESSION));
-    packed.map_err(|error| Error::new(format!("cannot compress the record: {error}")))
-}
-
-fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
-    zstd::decode_all(packed).map_err(|_| damaged())
-}
-
-fn damaged() -> Error {
-    Error::new("it is damaged").hint(
-        "restore the Secret, or delete it and apply again; live objects are taken up as they are",
-    )
 }

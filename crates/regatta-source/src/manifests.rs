@@ -29,7 +29,7 @@ const OTHER_FORMATS: [(&str, &str, &str); 2] = [
         "a Kustomize folder",
         "kubectl kustomize FOLDER",
     ),
-    ("chart", "a Helm chart", "helm template NAME FOLDER"),
+    ("Chart", "a Helm chart", "helm template NAME FOLDER"),
 ];
 
 /// What could be read, and what could not. The readable objects can still be validated, so that
@@ -147,24 +147,19 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     });
     let mut files = Vec::new();
     for entry in visible {
-        // A folder that cannot be read is no empty folder: its objects would be pruned.
-        let entry = entry.map_err(|error| {
-            let place = Place::new(error.path().unwrap_or(path).display().to_string(), None);
-            unreadable(&error.into()).at(&place)
-        })?;
-        let lowercase =
-            |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_ascii_lowercase();
-        let (stem, extension) = (
-            lowercase(entry.path().file_stem()),
-            lowercase(entry.path().extension()),
-        );
-        if entry.file_type().is_dir()
-            || !["yaml", "yml", "json"]
-                .iter()
-                .any(|known| extension == *known)
-        {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) if error.path().is_some_and(is_a_broken_link_to_no_manifest) => continue,
+            // A folder that cannot be read is no empty folder: its objects would be pruned.
+            Err(error) => {
+                let place = Place::new(error.path().unwrap_or(path).display().to_string(), None);
+                return Err(unreadable(&error.into()).at(&place));
+            }
+        };
+        if entry.file_type().is_dir() || !has_manifest_extension(entry.path()) {
             continue;
         }
+        let stem = entry.path().file_stem().unwrap_or_default();
         if let Some((_, format, command)) = OTHER_FORMATS.iter().find(|(name, ..)| stem == *name) {
             return Err(
                 Error::new(format!("this is part of {format}, not a plain manifest"))
@@ -177,6 +172,21 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
         files.push(entry.into_path());
     }
     Ok(files)
+}
+
+fn has_manifest_extension(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    ["yaml", "yml", "json"]
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// One without an extension may have led to a folder.
+fn is_a_broken_link_to_no_manifest(link: &Path) -> bool {
+    let is_hidden = link
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    !link.exists() && (is_hidden || (link.extension().is_some() && !has_manifest_extension(link)))
 }
 
 fn unreadable(error: &io::Error) -> Error {

@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
                 self.line = self.lines_before + error.marker().line();
                 Err(self
                     .error(format!("this is not valid YAML: {}", error.info()))
-                    .hint("check the indentation and the quotes here and on the line before"))
+                    .hint("check the quotes and the indentation, which must be plain spaces"))
             }
             None => Err(self.error("the file ends too early")),
         }

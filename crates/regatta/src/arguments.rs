@@ -157,6 +157,9 @@ pub struct Rollback {
     /// The revision to go back to [default: the previous good one]
     #[arg(long, value_name = "REVISION")]
     pub to: Option<u32>,
+    /// Leave a field alone, beside those that the revisions already do
+    #[arg(long, value_name = "KIND:PATH")]
+    pub ignore: Vec<Ignore>,
     #[command(flatten)]
     pub run: Run,
     #[command(flatten)]
@@ -192,8 +195,8 @@ pub struct Health {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Release")]
 pub struct Release {
-    /// The name of the app
-    #[arg(long, value_name = "NAME", value_parser = dns_label)]
+    /// The name of the app; for Compose, the project's
+    #[arg(long, value_name = "NAME", value_parser = app_name)]
     pub app: Option<String>,
     /// The namespace of the release's record, and of objects that name none
     #[arg(short, long, value_parser = dns_label)]
@@ -216,6 +219,38 @@ pub struct Release {
     /// From a saved plan: the namespace was not given by hand.
     #[arg(skip)]
     pub namespace_is_implied: bool,
+    #[command(flatten)]
+    pub docker: Docker,
+}
+
+#[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[command(next_help_heading = "Docker")]
+#[serde(default, rename_all = "camelCase")]
+pub struct Docker {
+    /// A host: unix://, ssh:// or tcp://, after an optional NAME= [default: the Docker context]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["namespace", "context", "kubeconfig"])]
+    pub host: Vec<String>,
+    /// Gives SERVICE.DOMAIN to each of x-ports that has no hostname
+    #[arg(long)]
+    pub domain: Option<String>,
+    /// The image of Caddy, for a host that has no proxy yet [default: caddy:2]
+    #[arg(long, value_name = "IMAGE")]
+    pub proxy_image: Option<String>,
+    /// Take the images that the tags stand for now
+    #[arg(long)]
+    pub pull: bool,
+    /// Activate a Compose profile
+    #[arg(long, value_name = "NAME")]
+    pub profile: Vec<String>,
+    /// Read variables from this file instead of .env
+    #[arg(long, value_name = "FILE")]
+    pub env_file: Vec<PathBuf>,
+    /// Turn on swarm mode, so that services reach each other across hosts
+    #[arg(long)]
+    pub allow_swarm: bool,
+    /// Give up a host of the release, with what runs and is stored there
+    #[arg(long, value_name = "NAME")]
+    pub forget_host: Vec<String>,
 }
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
@@ -245,7 +280,7 @@ pub struct Guards {
     /// Go on if the source is empty, or over half of the release would be deleted
     #[arg(long)]
     allow_mass_delete: bool,
-    /// Delete and create this object if it cannot be changed in place
+    /// Replace this object if it cannot be changed in place, or would get other data
     #[arg(long, value_name = "KIND/NAME")]
     allow_replace: Vec<Handle>,
     /// Delete this object, which is kept because it may hold data
@@ -291,6 +326,11 @@ fn duration(text: &str) -> Result<Duration, String> {
     parsed
         .filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT)
         .ok_or_else(|| "write a time with its unit, such as 90s, 5m or 1h30m".to_owned())
+}
+
+/// Compose allows underscores. A cluster checks for them later.
+pub fn app_name(name: &str) -> Result<String, String> {
+    dns_label(&name.replace('_', "0")).map(|_| name.to_owned())
 }
 
 fn label(text: &str) -> Result<(String, String), String> {

@@ -11,8 +11,10 @@ use regatta_core::ignore::Ignore;
 use regatta_core::origin::Place;
 use regatta_core::plan::Address;
 use regatta_core::{Error, Result};
+use regatta_docker::Tags;
 use regatta_engine::{CancellationToken, Engine, Prepared};
 use regatta_kube::{Cluster, Context, Opening, Release, Settings, dns_label};
+use regatta_source::compose::Files;
 use regatta_source::manifests::{self, Manifests, STANDARD_INPUT};
 
 use crate::arguments::{self, Output};
@@ -30,11 +32,44 @@ pub struct Invocation {
     input_is_source: OnceLock<()>,
 }
 
+#[derive(Default)]
 pub struct Source {
     pub desired: Arc<Desired>,
     pub notes: Vec<String>,
     /// What could not be read. It is reported together with what the cluster finds in the rest.
     pub errors: Vec<Error>,
+}
+
+/// What kind of target the arguments are about.
+pub enum Target {
+    Cluster,
+    /// With the Compose project that was named, or that is in the current folder.
+    Hosts(Option<Files>),
+}
+
+impl Target {
+    pub fn of(release: &arguments::Release, path: Option<&Path>) -> Result<Self> {
+        let names_cluster = release.namespace.is_some()
+            || !release.context.is_empty()
+            || release.kubeconfig.is_some();
+        let names_hosts = !release.docker.host.is_empty();
+        let files = Files::find(path.unwrap_or(Path::new(".")));
+        match (path, files) {
+            (Some(_), Some(_)) if names_cluster => Err(Error::usage(
+                "this is a Compose project, which runs on Docker hosts",
+            )
+            .hint("leave out -n, --context and --kubeconfig, or name the folder of the manifests")),
+            (Some(path), None) if names_hosts => Err(Error::usage(format!(
+                "there is no Compose file at {}",
+                path.display()
+            ))
+            .hint("--host needs a Compose file, or a folder with a compose.yaml")),
+            (Some(_), None) => Ok(Self::Cluster),
+            (None, _) if names_cluster => Ok(Self::Cluster),
+            (None, None) if !names_hosts && Context::is_configured() => Ok(Self::Cluster),
+            (_, files) => Ok(Self::Hosts(files)),
+        }
+    }
 }
 
 impl Invocation {
@@ -53,7 +88,7 @@ impl Invocation {
         }
     }
 
-    pub fn engine<'a>(&'a self, driver: &'a Release) -> Engine<'a> {
+    pub fn engine<'a>(&'a self, driver: &'a dyn Driver) -> Engine<'a> {
         Engine {
             driver,
             reporter: &self.progress,
@@ -80,20 +115,57 @@ impl Invocation {
         finished.unwrap_or_else(|| Err(Error::new("interrupted; nothing was changed")))
     }
 
-    /// For a command that works from the record. A source only tells the namespace.
+    /// For a command that works from the record. A source only tells where that is.
     pub async fn open_record(
         &self,
         release: &arguments::Release,
         path: Option<&Path>,
         opening: Opening,
-    ) -> Result<Release> {
-        let path = path.filter(|_| release.namespace.is_none());
-        let (driver, source) = self.open(release, path, &[], opening).await?;
+    ) -> Result<Box<dyn Driver>> {
+        let (driver, source): (Box<dyn Driver>, _) =
+            if let Target::Hosts(files) = Target::of(release, path)? {
+                let mut release = release.clone();
+                if let Some(files) = files.filter(|_| release.app.is_none()) {
+                    release.app = Some(self.project_name(&release, files).await?);
+                }
+                let (driver, source) = self.open_hosts(&release, None, Tags::Stay).await?;
+                (Box::new(driver), source)
+            } else {
+                let path = path.filter(|_| release.namespace.is_none());
+                let (driver, source) = self.open_cluster(release, path, &[], opening).await?;
+                (Box::new(driver), source)
+            };
         source.vouch(Ok(driver))
     }
 
-    /// Without a `path`, the source is empty.
     pub async fn open(
+        &self,
+        release: &arguments::Release,
+        path: &Path,
+        ignore: &[Ignore],
+        opening: Opening,
+    ) -> Result<(Box<dyn Driver>, Source)> {
+        let Target::Hosts(files) = Target::of(release, Some(path))? else {
+            let (driver, source) = self
+                .open_cluster(release, Some(path), ignore, opening)
+                .await?;
+            return Ok((Box::new(driver), source));
+        };
+        if !ignore.is_empty() {
+            return Err(Error::usage("--ignore is for Kubernetes objects")
+                .hint("leave it out for a Compose file"));
+        }
+        let tags = match opening {
+            Opening::Apply if release.docker.pull => Tags::Move,
+            Opening::Apply => Tags::AsDeclared,
+            Opening::Read | Opening::Change => Tags::Stay,
+        };
+        let (driver, source) = Box::pin(self.open_hosts(release, files, tags)).await?;
+        Ok((Box::new(driver), source))
+    }
+
+    /// Without a `path`, the source is empty.
+    async fn open_cluster(
         &self,
         release: &arguments::Release,
         path: Option<&Path>,
@@ -104,6 +176,9 @@ impl Invocation {
             self.input_is_source.get_or_init(|| ());
         }
         let app = self.app(release).await?;
+        dns_label(&app).map_err(|hint| {
+            Error::usage(format!("`{app}` cannot name an app on a cluster")).hint(hint)
+        })?;
         let settings = Settings {
             people: release.people.clone(),
             health_rules: health_rules(release.health_rules.as_deref())?,
@@ -120,7 +195,10 @@ impl Invocation {
             let cluster = cluster?;
             let home = match cluster.home(release.namespace.as_deref(), &objects)? {
                 Some(home) if release.namespace_is_implied => home.implied(),
-                Some(home) => home,
+                Some(home) => {
+                    cluster.check_is_not_elsewhere(&app, &home).await?;
+                    home
+                }
                 // The namespace may be named by just the files that could not be read.
                 None if !errors.is_empty() => cluster.find_home(&app, Opening::Read).await?,
                 None => cluster.find_home(&app, opening).await?,
@@ -174,12 +252,12 @@ impl Invocation {
                 .hint("pass --app NAME, the same one on every run"));
         }
         let answer = terminal::ask("Name of the app (pass --app to skip this): ").await?;
-        dns_label(&answer).map_err(|hint| {
+        arguments::app_name(&answer).map_err(|hint| {
             Error::usage(format!("`{answer}` cannot be the name of an app")).hint(hint)
         })
     }
 
-    fn remember(&self, address: Address) {
+    pub fn remember(&self, address: Address) {
         if let Ok(mut known) = self.address.lock() {
             *known = Some(address);
         }

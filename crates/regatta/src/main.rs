@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod hosts;
 mod invocation;
 mod json;
 mod progress;
@@ -9,6 +10,7 @@ mod saved_plan;
 mod terminal;
 mod view;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -102,11 +104,21 @@ fn stop_on_signal(cancel: CancellationToken) -> Result<()> {
         listen(SignalKind::interrupt())?,
         listen(SignalKind::terminate())?,
     );
+    // Under `nohup` there is no terminal, and a hang-up is to be ignored.
+    let mut hang_up = std::io::stderr()
+        .is_terminal()
+        .then(|| listen(SignalKind::hangup()))
+        .transpose()?;
     tokio::spawn(async move {
         loop {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
+                // A closing terminal sends it twice, and that is no impatience.
+                Some(()) = async { hang_up.as_mut()?.recv().await } => {
+                    cancel.cancel();
+                    continue;
+                }
             }
             if cancel.is_cancelled() {
                 std::process::exit(Exit::Failed as i32);

@@ -11,7 +11,7 @@ use regatta_core::{Error, Result};
 use regatta_source::manifests::{self, SAVED_PLAN, STANDARD_INPUT};
 use serde::{Deserialize, Serialize};
 
-use crate::arguments::{self, Comparison};
+use crate::arguments::{self, Comparison, Docker};
 
 const FORMAT: u32 = 1;
 
@@ -25,6 +25,8 @@ pub struct SavedPlan {
     pub permits: Permits,
     people: Vec<String>,
     placed_by_hand: bool,
+    #[serde(default)]
+    docker: Docker,
     pub release: Binding,
 }
 
@@ -55,6 +57,7 @@ impl SavedPlan {
             permits,
             people: flags.people.clone(),
             placed_by_hand: flags.namespace.is_some(),
+            docker: flags.docker.clone(),
             release,
         }
     }
@@ -134,8 +137,8 @@ impl SavedPlan {
         Ok(if absolute.exists() { absolute } else { given })
     }
 
-    /// Fills in what the plan settles. A flag that says otherwise is refused, but for the context,
-    /// whose name differs between machines; the cluster's identity is checked instead.
+    /// Fills in what the plan settles. A flag that says otherwise is refused, but for the context and the hosts,
+    /// whose names differ between machines; the target's identity is checked instead.
     pub fn settle(&self, flags: &mut arguments::Release, comparison: &Comparison) -> Result<()> {
         let address = &self.release.address;
         let differs = |flag: &Option<String>, planned: &String| {
@@ -148,15 +151,20 @@ impl SavedPlan {
             || other_rules
         {
             let message = format!(
-                "this plan is for the app {} in namespace {}, and settles what is ignored",
-                address.app, address.namespace
+                "this plan is for the app {} {}, and settles what is ignored",
+                address.app,
+                address.whereabouts()
             );
             return Err(
                 Error::usage(message).hint("leave out --app, -n and --ignore, or plan again")
             );
         }
         flags.app = Some(address.app.clone());
-        flags.namespace = Some(address.namespace.clone());
+        flags.namespace = Some(address.namespace.clone()).filter(|namespace| !namespace.is_empty());
+        let hosts = std::mem::replace(&mut flags.docker, self.docker.clone()).host;
+        if !hosts.is_empty() {
+            flags.docker.host = hosts;
+        }
         flags.namespace_is_implied = !self.placed_by_hand;
         flags.people.clone_from(&self.people);
         flags.preferred_context = Some(address.target.clone());

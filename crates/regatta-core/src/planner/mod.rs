@@ -1,22 +1,21 @@
 //! Decides what to do, from what a driver saw. All guards are enforced here.
 
+mod preview;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::preview::fields;
 use crate::desired::Desired;
 use crate::error::{Error, Result};
-use crate::field::{self, Drift, Field};
-use crate::mask::Mask;
-use crate::object::{Handle, Object, ObjectId};
+use crate::object::{Handle, ObjectId};
 use crate::order::{Edge, Until, deletion_rank};
-use crate::path::FieldPath;
 use crate::plan::{Action, Address, Change, Kept, Plan, Preview, Stage};
-use crate::pod;
 use crate::printable::count;
 use crate::record::{Entry, Purpose};
-use crate::survey::{Divergence, Fate, Finding, Gap, Observation, Pending, Retired, Survey, Trial};
+use crate::survey::{Fate, Finding, Gap, Observation, Retired, Survey};
 
 /// Deleting fewer objects than this is never a mass deletion.
 const FEWEST_IN_A_MASS: usize = 5;
@@ -50,6 +49,7 @@ impl Planner<'_> {
         let mut plan = Plan {
             address: self.address.clone(),
             purpose: self.purpose,
+            version: self.desired.version(),
             desired: Arc::clone(&self.desired),
             changes: Vec::new(),
             unchanged: 0,
@@ -78,14 +78,16 @@ impl Planner<'_> {
 
         for Observation {
             object,
-            entry,
+            mut entry,
             finding,
             mut after,
+            is_chore,
             ..
         } in survey.declared
         {
             plan.watched.extend(entry.watched.then(|| entry.clone()));
             let before = recorded.get(&entry.id).copied();
+            entry.adopted = before.is_some_and(|before| before.adopted);
             let pending = match finding {
                 Finding::Same => {
                     plan.unchanged += 1;
@@ -98,19 +100,22 @@ impl Planner<'_> {
                 }
                 Finding::Pending(pending) => *pending,
             };
+            entry.adopted |= matches!(pending.gap, Gap::Differs { adopted: true, .. });
             go_first(&mut deletes, &pending.displaces, &entry.id, &mut after);
             match self.preview(&object, &pending, before, &changing, &plan.mask) {
                 Ok(preview) => {
-                    plan.inventory.push(Entry {
-                        digest: before.and_then(|before| before.digest),
+                    let entry = Some(entry).filter(|_| !is_chore);
+                    let digest = before.and_then(|before| before.digest);
+                    plan.inventory.extend(entry.clone().map(|entry| Entry {
+                        digest,
                         seal: None,
-                        ..entry.clone()
-                    });
+                        ..entry
+                    }));
                     let (basis, payload) = (pending.basis, pending.payload);
-                    let (stage, entry) = (Stage::Write, Some(entry));
+
                     plan.changes.push(Change {
                         preview,
-                        stage,
+                        stage: Stage::Write,
                         after,
                         basis,
                         entry,
@@ -124,125 +129,41 @@ impl Planner<'_> {
         Error::all(errors).map_err(|error| error.masked(&plan.mask))?;
         plan.refusal = self.mass_deletion(deletes.len());
         plan.changes.extend(deletes);
+        plan.notes.extend(self.idle_permits());
         plan.inventory.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(plan)
     }
 
-    fn preview(
-        &self,
-        object: &Object,
-        pending: &Pending,
-        before: Option<&Entry>,
-        changing: &HashSet<ObjectId>,
-        mask: &Mask,
-    ) -> Result<Preview> {
-        let unchecked = match &pending.trial {
-            Trial::Passed => None,
-            Trial::Later(until) => Some(until.clone()),
-            Trial::Blocked { by, error } => {
-                let blocker = by
-                    .iter()
-                    .find(|id| changing.contains(id))
-                    .ok_or_else(|| error.clone())?;
-                Some(format!("after the change to {blocker}"))
-            }
-        };
-        let written = before.and_then(|entry| entry.digest);
-        let fields =
-            |divergences| fields(object, divergences, written == Some(object.digest()), mask);
-        let action = match &pending.gap {
-            Gap::Missing => {
-                let containers = pod::containers(pod::spec(object.body()));
-                let images = containers.filter_map(|container| container["image"].as_str());
-                Action::Create {
-                    images: images.map(|image| mask.text(image).into_owned()).collect(),
-                    drift: written.is_some() && !object.cleans_itself_up(),
-                }
-            }
-            Gap::Differs {
-                divergences,
-                adopted,
-            } => {
-                self.check_rivals(object, divergences)?;
-                Action::Update {
-                    fields: fields(divergences),
-                    adopted: *adopted,
-                }
-            }
-            Gap::Immutable {
-                divergences,
-                reason,
-                disposable,
-            } => {
-                if !disposable
-                    && !self
-                        .permits
-                        .replace
-                        .iter()
-                        .any(|handle| handle.names(&object.id))
-                {
-                    return Err(needs_replacing(object, divergences, reason));
-                }
-                Action::Replace {
-                    fields: fields(divergences),
-                    reason: mask.text(reason).into_owned(),
-                }
-            }
-        };
-        let notes = pending
-            .notes
-            .iter()
-            .map(|note| mask.text(note).into_owned())
-            .collect();
-        Ok(Preview {
-            action,
-            id: object.id.clone(),
-            unchecked,
-            notes,
-        })
-    }
-
-    fn check_rivals(&self, object: &Object, divergences: &[Divergence]) -> Result<()> {
-        if self.permits.take_over {
-            return Ok(());
-        }
-        let conflict = |Divergence { difference, rival }: &Divergence| {
-            let manager = &rival.as_ref().filter(|rival| !rival.is_person)?.manager;
-            let (path, kind) = (&difference.path, &object.id.kind);
-            let message = format!("`{path}` is managed by {manager}, which set another value");
-            let hint = format!(
-                "pass --take-over to set it anyway, \
-                 or --ignore '{kind}:{path}' to leave it to {manager}"
-            );
-            Some(Error::new(message).at(&object.place_of(path)).hint(hint))
-        };
-        Error::all(divergences.iter().filter_map(conflict))
-    }
-
     fn retire(&self, Retired { entry, fate }: Retired, plan: &mut Plan) -> Result<Option<Change>> {
         let id = entry.id.clone();
-        let (precious, basis, payload) = match fate {
+        let (precious, basis, operations, payload) = match fate {
             Fate::Gone => return Ok(None),
             Fate::Refused(error) => return Err(error.about(&id)),
             Fate::Unknown(reason) => {
-                plan.notes.push(format!(
-                    "{id} cannot be deleted now and stays on record: {reason}"
-                ));
+                plan.notes
+                    .push(format!("{id} is not deleted and stays on record: {reason}"));
                 plan.inventory.push(entry);
                 return Ok(None);
             }
             Fate::Present {
                 precious,
                 basis,
+                operations,
                 payload,
-            } => (precious, basis, payload),
+            } => (precious, basis, operations, payload),
         };
         let named = self
             .permits
             .delete_kept
             .iter()
             .any(|handle| handle.names(&id));
-        if let Some(reason) = precious.filter(|_| !named) {
+        // Going back to before an adoption must not delete what was there all along.
+        let is_going_back = matches!(self.purpose, Purpose::Rollback { .. });
+        let precious = precious.or_else(|| {
+            (entry.adopted && (is_going_back || entry.kept))
+                .then(|| "it was there before this release adopted it".to_owned())
+        });
+        if let Some(reason) = precious.clone().filter(|_| !named) {
             plan.kept.push(Kept { id, reason });
             plan.inventory.push(Entry {
                 kept: true,
@@ -260,7 +181,8 @@ impl Planner<'_> {
             action: Action::Delete,
             id,
             unchecked: None,
-            notes: Vec::new(),
+            notes: precious.into_iter().collect(),
+            operations,
         };
         Ok(Some(Change {
             preview,
@@ -270,6 +192,24 @@ impl Planner<'_> {
             entry: None,
             payload,
         }))
+    }
+
+    /// A misspelt name would otherwise pass for a permission that was not needed.
+    fn idle_permits(&self) -> impl Iterator<Item = String> {
+        let ids = || {
+            self.desired
+                .objects
+                .iter()
+                .map(|object| &object.id)
+                .chain(self.recorded.iter().map(|entry| &entry.id))
+        };
+        let handles = self.permits.replace.iter().chain(&self.permits.delete_kept);
+        let idle = handles.filter(move |handle| !ids().any(|id| handle.names(id)));
+        idle.map(|handle| {
+            format!(
+                "{handle} names nothing in this release; write the kind in full, as the plan does"
+            )
+        })
     }
 
     fn check_namespace_is_unused(&self, id: &ObjectId) -> Result<()> {
@@ -335,48 +275,6 @@ fn go_first(
             until: Until::Written,
         });
     }
-}
-
-/// With a source that is as it was last written, every difference is drift.
-pub(crate) fn fields(
-    object: &Object,
-    divergences: &[Divergence],
-    source_is_same: bool,
-    mask: &Mask,
-) -> Vec<Field> {
-    let rows = |Divergence { difference, rival }: &Divergence| {
-        let by = rival.as_ref().map(|rival| rival.manager.clone());
-        let drift = (by.is_some() || source_is_same).then_some(Drift { by });
-        field::rows(object, difference, drift.as_ref(), mask)
-    };
-    let mut fields: Vec<Field> = divergences.iter().flat_map(rows).collect();
-    // A new image is what most readers look for.
-    fields.sort_by_key(|field| !field.is_new_image());
-    fields
-}
-
-fn needs_replacing(object: &Object, divergences: &[Divergence], reason: &str) -> Error {
-    let paths = divergences
-        .iter()
-        .map(|divergence| &divergence.difference.path);
-    let start = |path: &FieldPath| {
-        path.steps()
-            .iter()
-            .take(2)
-            .cloned()
-            .collect::<FieldPath>()
-            .to_string()
-    };
-    let named = paths.clone().find(|path| reason.contains(&start(path)));
-    let place = named
-        .or(paths.clone().next())
-        .map_or_else(|| object.place().clone(), |path| object.place_of(path));
-    Error::new(format!("it cannot be changed in place: {reason}"))
-        .at(&place)
-        .hint(format!(
-            "pass --allow-replace {} to delete it and create it again",
-            object.id.handle()
-        ))
 }
 
 #[cfg(test)]

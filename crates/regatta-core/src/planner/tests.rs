@@ -5,8 +5,10 @@ use serde_json::json;
 use super::*;
 use crate::desired::tests::desired;
 use crate::digest::Digest;
+use crate::object::Object;
 use crate::object::tests::object;
 use crate::plan::Payload;
+use crate::survey::{Pending, Trial};
 
 fn entry(id: ObjectId) -> Entry {
     Entry {
@@ -16,6 +18,7 @@ fn entry(id: ObjectId) -> Entry {
         seal: None,
         watched: false,
         kept: false,
+        adopted: false,
     }
 }
 
@@ -31,6 +34,7 @@ fn present(name: &str, precious: Option<&str>) -> Retired {
         fate: Fate::Present {
             precious,
             basis,
+            operations: Vec::new(),
             payload,
         },
     }
@@ -45,6 +49,7 @@ fn missing(trial: Trial, displaces: Vec<ObjectId>) -> Finding {
         basis,
         displaces,
         notes,
+        operations: Vec::new(),
         payload,
     }))
 }
@@ -60,6 +65,7 @@ fn plan(findings: Vec<Finding>, retired: Vec<Retired>, permits: &Permits) -> Res
         finding,
         after: Vec::new(),
         additions: Vec::new(),
+        is_chore: false,
     };
     let declared: Vec<_> = desired.objects.iter().zip(findings).map(observe).collect();
     let recorded: Vec<_> = (declared.iter().map(|seen| seen.entry.clone()))

@@ -19,6 +19,7 @@ use http::{HeaderMap, HeaderName, Method};
 use http_body_util::{BodyExt, Full};
 use jiff::{SignedDuration, Timestamp};
 use kube_client::Config;
+use regatta_core::error::root_cause;
 use regatta_core::{Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +31,7 @@ pub use self::request::Request;
 pub use self::throttle::MOST_IN_FLIGHT;
 use self::throttle::Throttle;
 pub use self::transport::Exchange;
-use self::transport::{Transport, root_cause};
+use self::transport::Transport;
 
 /// The server gives up on a request after 60 s.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(70);

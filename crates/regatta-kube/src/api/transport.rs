@@ -1,6 +1,5 @@
 //! Connections to one API server: TCP, a proxy if there is one, TLS, and HTTP/2.
 
-use std::error::Error as StdError;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -16,6 +15,7 @@ use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube_client::Config;
+use regatta_core::error::root_cause;
 use regatta_core::{Error, Result};
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
@@ -147,11 +147,4 @@ fn dialer(config: &Config) -> Result<Dialer> {
                 .hint("correct proxy-url in the kubeconfig, or HTTPS_PROXY"),
         ),
     }
-}
-
-pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
 }

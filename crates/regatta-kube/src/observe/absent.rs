@@ -95,6 +95,7 @@ impl Observer<'_> {
             basis: Digest::of(&Value::Null),
             displaces: self.displaced_by(&subject.object),
             notes,
+            operations: Vec::new(),
             payload: Payload::new(Write {
                 subject: Arc::clone(subject),
                 step: Step::Create { after },

@@ -10,10 +10,11 @@ use regatta_core::digest::Digester;
 use regatta_core::path::{FieldPath, plain};
 use regatta_core::plan::Payload;
 use regatta_core::record::Entry;
-use regatta_core::survey::{Divergence, Finding, Gap, Pending, Trial};
+use regatta_core::survey::{Divergence, Finding, Gap, Pending, Stake, Trial};
 use serde_json::Value;
 
 use super::draft::{Draft, differences};
+use super::retired::is_precious;
 use super::subject::has_run;
 use super::{Inspection, Observer, Step, Subject, Write, check_as_new};
 use crate::api::{Failure, Reply, Status};
@@ -167,7 +168,20 @@ impl Observer<'_> {
                     };
                     differences.retain(|difference| !is_only_spelling(&difference.path));
                     let divergences = draft.divergences(differences, None);
-                    return Ok(self.replacement(draft, divergences, immutable_fields(status)));
+                    let (id, metadata) = (&subject.object.id, &live.metadata);
+                    let stake = match (
+                        is_precious(id, metadata),
+                        self.owns_claims(id, metadata).await?,
+                    ) {
+                        (None, Some(claims)) => Stake::Others(claims.to_owned()),
+                        (reason, _) => Stake::Itself(reason.map(str::to_owned)),
+                    };
+                    return Ok(self.replacement(
+                        draft,
+                        divergences,
+                        immutable_fields(status),
+                        stake,
+                    ));
                 }
                 Err(error) if self.definition(&subject.object.id).is_none() => return Err(error),
                 Err(_) => {}
@@ -187,7 +201,7 @@ impl Observer<'_> {
                     .any(|field| path.starts_with(&["spec", field]))
         };
         if draft.subject.object.id.is_job() && divergences.iter().any(reruns) {
-            return self.replacement(draft, divergences, String::new());
+            return self.replacement(draft, divergences, String::new(), Stake::Nothing);
         }
         let Metadata {
             uid,
@@ -220,12 +234,12 @@ impl Observer<'_> {
         draft: Draft,
         divergences: Vec<Divergence>,
         reason: String,
+        stake: Stake,
     ) -> Inspection {
-        let disposable = draft.subject.object.id.is_job();
-        let reason = if disposable {
-            "a Job that changes runs again".to_owned()
+        let (reason, stake) = if draft.subject.object.id.is_job() {
+            ("a Job that changes runs again".to_owned(), Stake::Nothing)
         } else {
-            reason
+            (reason, stake)
         };
         let Metadata {
             uid,
@@ -242,7 +256,7 @@ impl Observer<'_> {
             Gap::Immutable {
                 divergences,
                 reason,
-                disposable,
+                stake,
             },
             Trial::Passed,
             step,
@@ -270,6 +284,7 @@ impl Observer<'_> {
                 .finish(),
             displaces: self.displaced_by(&subject.object),
             notes,
+            operations: Vec::new(),
             payload: Payload::new(Write {
                 subject: Arc::clone(subject),
                 step,
@@ -282,13 +297,14 @@ impl Observer<'_> {
     }
 }
 
-/// The server's reasons, without the dump of the whole value that it puts before them.
+/// The server's reasons, without the dumps of whole values that it puts around them.
 fn immutable_fields(status: &Status) -> String {
     let reasons = status.details.causes.iter().map(|cause| {
-        let reason = cause
-            .message
-            .rsplit_once(": ")
-            .map_or(cause.message.as_str(), |(_, reason)| reason);
+        let line = cause.message.lines().next().unwrap_or_default();
+        let reason = line
+            .strip_prefix("Forbidden: ")
+            .or(line.rsplit(": ").next())
+            .unwrap_or(line);
         format!("{}: {reason}", cause.field)
     });
     reasons.collect::<Vec<_>>().join("; ")

@@ -300,6 +300,7 @@ impl<'a> Observer<'a> {
             && listed.is_none_or(Metadata::is_terminating)
             && object.cleans_itself_up();
         Ok(Observation {
+            is_chore: false,
             entry: Entry {
                 id: object.id.clone(),
                 api_version: object.api_version().to_owned(),
@@ -312,6 +313,7 @@ impl<'a> Observer<'a> {
                         &self.release.health_rules,
                     ),
                 kept: false,
+                adopted: false,
             },
             finding,
             after: self.edges.get(&object.id).cloned().unwrap_or_default(),

@@ -17,6 +17,7 @@ use super::{Live, Observer};
 use crate::api::{Failure, Request};
 use crate::discovery::Resource;
 use crate::metadata::{Metadata, Partial};
+use crate::store;
 
 const KEEP_POLICY: &str = "helm.sh/resource-policy";
 /// From a claim to its `StatefulSet`, to an operator's object, and to that one's owner.
@@ -92,11 +93,15 @@ impl Observer<'_> {
             }
             return Ok(Fate::Gone);
         }
-        if metadata.is_terminating() {
+        // A delete that an earlier run did not see to its end is made, and waited for, again.
+        if metadata.is_terminating() && entry.kept {
             return Ok(Fate::Gone);
         }
-
-        let precious = self.why_precious(id, &metadata).await?;
+        let precious = if metadata.is_terminating() {
+            None
+        } else {
+            self.why_precious(id, &metadata).await?
+        };
         if precious.is_none() {
             let trial = Request::delete(path.clone(), &json!({"dryRun": ["All"]})).dry_run();
             match self.release.api().send(&trial).await {
@@ -114,31 +119,46 @@ impl Observer<'_> {
         };
         Ok(Fate::Present {
             precious,
+            operations: Vec::new(),
             basis: Digest::of(&removal.uid.as_str().into()),
             payload: Payload::new(removal),
         })
     }
 
     async fn why_precious(&self, id: &ObjectId, live: &Metadata) -> Result<Option<String>> {
-        let reason = match id.group_kind() {
-            _ if keeps_itself(live) => "it is marked helm.sh/resource-policy: keep",
-            _ if id.is_namespace() => "everything in it would go with it",
-            _ if id.is_definition() => "every object of its kind would go with it",
-            ("", "PersistentVolumeClaim" | "PersistentVolume") => "it holds data",
-            _ => match self
-                .claim_owners
-                .get(id.namespace.clone(), self.find_claim_owners(&id.namespace))
-                .await?
-                .as_ref()
-            {
-                Some(owners) if owners.contains(&live.uid) => "it owns a volume claim",
-                None if id.is_custom() || id.kind == "StatefulSet" => {
-                    "it may own a volume claim, and claims cannot be listed"
-                }
-                _ => return Ok(None),
-            },
+        let Some(reason) = is_precious(id, live) else {
+            return Ok(self.owns_claims(id, live).await?.map(str::to_owned));
         };
-        Ok(Some(reason.to_owned()))
+        let mut others = Vec::new();
+        if id.is_namespace() {
+            others = store::apps_in(self.release.api(), &id.name).await?;
+            others.retain(|app| {
+                *app != self.release.owner.app || id.name != self.release.owner.namespace
+            });
+        }
+        Ok(Some(if others.is_empty() {
+            reason.to_owned()
+        } else {
+            format!("{reason}, the release of {} too", others.join(" and "))
+        }))
+    }
+
+    pub(super) async fn owns_claims(
+        &self,
+        id: &ObjectId,
+        live: &Metadata,
+    ) -> Result<Option<&'static str>> {
+        let owners = self
+            .claim_owners
+            .get(id.namespace.clone(), self.find_claim_owners(&id.namespace))
+            .await?;
+        Ok(match owners.as_ref() {
+            Some(owners) => owners
+                .contains(&live.uid)
+                .then_some("it owns a volume claim"),
+            None => (id.is_custom() || id.kind == "StatefulSet")
+                .then_some("it may own a volume claim, and claims cannot be listed"),
+        })
     }
 
     /// The UIDs of all objects whose deletion would take a claim along. `None` without the right.
@@ -182,6 +202,17 @@ impl Observer<'_> {
         }
         Ok(Arc::new(Some(owners)))
     }
+}
+
+/// Why an object stays for what it is, whatever it owns.
+pub fn is_precious(id: &ObjectId, live: &Metadata) -> Option<&'static str> {
+    Some(match id.group_kind() {
+        _ if keeps_itself(live) => "it is marked helm.sh/resource-policy: keep",
+        _ if id.is_namespace() => "everything in it would go with it",
+        _ if id.is_definition() => "every object of its kind would go with it",
+        ("", "PersistentVolumeClaim" | "PersistentVolume") => "it holds data",
+        _ => return None,
+    })
 }
 
 pub fn keeps_itself(live: &Metadata) -> bool {

@@ -338,7 +338,7 @@ fn absence(id: ObjectId) -> Sighting {
         stamp: None,
         verdict: Verdict {
             health: Health::Unknown,
-            reason: "it does not exist".to_owned(),
+            reason: "it is gone, or has lost the release's labels".to_owned(),
             outlook: Outlook::Wait,
             rollout: None,
         },

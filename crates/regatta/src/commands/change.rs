@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use regatta_core::binding::Binding;
-use regatta_core::driver::Depth;
+
 use regatta_core::error::Category;
-use regatta_core::plan::{Plan, Verb};
+use regatta_core::plan::Plan;
 use regatta_core::planner::Permits;
-use regatta_core::record::{Outcome, Purpose, Record};
+use regatta_core::record::{Outcome, Purpose};
 use regatta_core::status::{Facts, State};
 use regatta_core::{Error, Result};
 use regatta_engine::{Attempt, Engine, Intent, Options, Prepared, Report, Request, Waiting};
@@ -35,12 +35,12 @@ pub async fn apply(arguments: arguments::Apply, invocation: &Invocation) -> Resu
         saved.source()?.clone_into(&mut path);
         (comparison, permits, binding) = (saved.comparison, saved.permits, Some(saved.release));
     }
-    let opening = invocation.open(&release, Some(&path), &comparison.ignore, Opening::Apply);
+    let opening = invocation.open(&release, &path, &comparison.ignore, Opening::Apply);
     let (driver, source) = invocation.unless_stopped(opening).await?;
     let request = super::plan::request(&source, &comparison, guards.added_to(permits));
     let operation = Operation {
         invocation,
-        engine: invocation.engine(&driver),
+        engine: invocation.engine(&*driver),
         run,
         source: Some(&source),
     };
@@ -60,14 +60,15 @@ pub async fn rollback(arguments: arguments::Rollback, invocation: &Invocation) -
     let arguments::Rollback {
         path,
         to,
+        ignore,
         run,
         release,
         guards,
     } = arguments;
+    let permits = guards.added_to(Permits::default());
     let request = Request {
-        intent: Intent::Rollback(to),
-        permits: guards.added_to(Permits::default()),
-        depth: Depth::Quick,
+        ignore,
+        ..Request::new(Intent::Rollback(to), permits)
     };
     from_record(invocation, &release, path.as_deref(), run, &request).await
 }
@@ -79,14 +80,13 @@ pub async fn destroy(arguments: arguments::Destroy, invocation: &Invocation) -> 
         delete_kept,
         release,
     } = arguments;
-    let request = Request {
-        intent: Intent::Destroy,
-        permits: Permits {
+    let request = Request::new(
+        Intent::Destroy,
+        Permits {
             delete_kept,
             ..Permits::default()
         },
-        depth: Depth::Quick,
-    };
+    );
     from_record(invocation, &release, path.as_deref(), run, &request).await
 }
 
@@ -102,7 +102,7 @@ async fn from_record(
         .await?;
     let operation = Operation {
         invocation,
-        engine: invocation.engine(&driver),
+        engine: invocation.engine(&*driver),
         run,
         source: None,
     };
@@ -232,25 +232,8 @@ impl Operation<'_> {
         }
     }
 
-    /// Undoes a failed run. Whatever that run was allowed to do may be undone, however much it is.
     async fn recover(&self, failed: &Ran) -> Option<Ran> {
-        let changes = failed
-            .prepared
-            .plan
-            .changes
-            .iter()
-            .map(|change| &change.preview);
-        let replaced = changes.filter(|preview| preview.action.verb() == Verb::Replace);
-        let permits = Permits {
-            mass_delete: true,
-            replace: replaced.map(|preview| (&preview.id).into()).collect(),
-            ..Permits::default()
-        };
-        let request = Request {
-            intent: Intent::Recover,
-            permits,
-            depth: Depth::Quick,
-        };
+        let request = Request::undoing(&failed.prepared.plan);
         terminal::say("\nRolling back.\n");
         let operation = Self {
             run: Run {
@@ -275,11 +258,9 @@ impl Operation<'_> {
             if let Some(recovery) = recovery {
                 release["rollback"] = self.as_json(recovery).await;
             }
-            terminal::print_json(&json::document(
-                report.counts,
-                &[release],
-                report.error.as_ref(),
-            ))?;
+            let mut document = json::document(report.counts, &[release], report.error.as_ref());
+            document["dryRun"] = self.run.dry.into();
+            terminal::print_json(&document)?;
         }
         Ok(match report.outcome {
             Outcome::Applied | Outcome::Healthy => Exit::Done,
@@ -295,36 +276,13 @@ impl Operation<'_> {
                 (State::Unreachable, error.summary())
             }
             (Some(error), _) => (State::Failed, error.summary()),
-            (None, _) if self.run.dry => super::plan::state(self.engine, prepared).await,
+            (None, _) if self.run.dry => {
+                self.engine.state(plan, record, Facts::of_plan(plan)).await
+            }
             (None, Outcome::Held) => (State::Held, report.holds.join("; ")),
             (None, Outcome::Healthy) => Facts::default().state(record, self.engine.driver.now()),
-            (None, _) => state(self.engine, plan, record, Facts::default()).await,
+            (None, _) => self.engine.state(plan, record, Facts::default()).await,
         };
-        json::planned(plan, record, Some(report), &state)
-    }
-}
-
-/// The state, given all of `facts` but health, which is looked at if it decides.
-pub async fn state(
-    engine: Engine<'_>,
-    plan: &Plan,
-    record: Option<&Record>,
-    facts: Facts<'_>,
-) -> (State, String) {
-    let now = engine.driver.now();
-    let without_health = facts.state(record, now);
-    if !matches!(without_health.0, State::Ready | State::Drifted) {
-        return without_health;
-    }
-    match engine.look(&plan.watched, &plan.mask).await {
-        Ok(sightings) => Facts {
-            sightings: &sightings,
-            ..facts
-        }
-        .state(record, now),
-        Err(error) => (
-            State::NotReady,
-            format!("its health is unknown: {}", error.summary()),
-        ),
+        json::planned(plan, record, Some(report).filter(|_| !self.run.dry), &state)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io::IsTerminal;
 
-use regatta_core::driver::Driver;
 use regatta_core::health::{self, Verdict};
 use regatta_core::object::text;
 use regatta_core::printable::line;
@@ -13,7 +12,7 @@ use regatta_source::yaml::Document;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::invocation::{Invocation, blocking, health_rules};
+use crate::invocation::{Invocation, Target, blocking, health_rules};
 use crate::{Exit, json, terminal, view};
 
 pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Result<Exit> {
@@ -24,11 +23,23 @@ pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Re
         comparison,
     } = arguments;
     let showing = async {
-        let (driver, source) = invocation
-            .open(&release, path.as_deref(), &comparison.ignore, Opening::Read)
-            .await?;
-        source.vouch(Ok(()))?;
-        let desired = path.is_some().then_some(source.desired.as_ref());
+        // Without --app, a Compose project here is what is meant.
+        let is_implied =
+            release.app.is_none() && matches!(Target::of(&release, None)?, Target::Hosts(Some(_)));
+        let (driver, desired) = match path.or_else(|| is_implied.then(|| ".".into())) {
+            Some(path) => {
+                let (driver, source) = invocation
+                    .open(&release, &path, &comparison.ignore, Opening::Read)
+                    .await?;
+                (driver, Some(source.vouch(Ok(source.desired.clone()))?))
+            }
+            None => (
+                invocation
+                    .open_record(&release, None, Opening::Read)
+                    .await?,
+                None,
+            ),
+        };
         let (mut shown, mut printed) = (String::new(), Ok(()));
         let show = |status: regatta_engine::Status<'_>| {
             let text = match invocation.output {
@@ -49,8 +60,8 @@ pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Re
             watch && printed.is_ok()
         };
         invocation
-            .engine(&driver)
-            .status(desired, comparison.depth(), show)
+            .engine(&*driver)
+            .status(desired.as_deref(), comparison.depth(), show)
             .await?;
         printed
     };
@@ -75,7 +86,7 @@ pub async fn history(arguments: arguments::History, invocation: &Invocation) -> 
         .await?;
     let (address, revisions) = (
         driver.address(),
-        invocation.engine(&driver).history().await?,
+        invocation.engine(&*driver).history().await?,
     );
     match invocation.output {
         Output::Text => terminal::print(&view::status::history(address, &revisions))?,

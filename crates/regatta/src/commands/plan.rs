@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use regatta_core::planner::Permits;
-use regatta_core::status::{Facts, State};
+use regatta_core::status::Facts;
 use regatta_core::{Error, Result};
-use regatta_engine::{Engine, Intent, Prepared, Request};
+use regatta_engine::{Intent, Request};
 use regatta_kube::Opening;
 use regatta_source::manifests::STANDARD_INPUT;
 
@@ -30,9 +30,9 @@ pub async fn plan(arguments: arguments::Plan, invocation: &Invocation) -> Result
             .hint("`regatta apply PLAN --dry-run` shows and checks it"));
     }
     let (driver, source) = invocation
-        .open(&release, Some(&path), &comparison.ignore, Opening::Apply)
+        .open(&release, &path, &comparison.ignore, Opening::Apply)
         .await?;
-    let engine = invocation.engine(&driver);
+    let engine = invocation.engine(&*driver);
     let request = request(&source, &comparison, guards.added_to(Permits::default()));
     let prepared = source.complete(engine.plan(&request, None).await)?;
     let plan = &prepared.plan;
@@ -54,7 +54,9 @@ pub async fn plan(arguments: arguments::Plan, invocation: &Invocation) -> Result
                 plan,
                 prepared.record(),
                 None,
-                &state(engine, &prepared).await,
+                &engine
+                    .state(plan, prepared.record(), Facts::of_plan(plan))
+                    .await,
             );
             terminal::print_json(&json::document(plan.counts(), &[release], None))?;
         }
@@ -84,19 +86,7 @@ pub async fn plan(arguments: arguments::Plan, invocation: &Invocation) -> Result
 
 pub fn request(source: &Source, comparison: &Comparison, permits: Permits) -> Request {
     Request {
-        intent: Intent::Apply(Arc::clone(&source.desired)),
-        permits,
         depth: comparison.depth(),
+        ..Request::new(Intent::Apply(Arc::clone(&source.desired)), permits)
     }
-}
-
-/// The state of the release as the plan finds it.
-pub async fn state(engine: Engine<'_>, prepared: &Prepared) -> (State, String) {
-    super::change::state(
-        engine,
-        &prepared.plan,
-        prepared.record(),
-        Facts::of_plan(&prepared.plan),
-    )
-    .await
 }

@@ -3,12 +3,13 @@
 use regatta_core::desired::{Desired, Scopes};
 use regatta_core::mask::Mask;
 use regatta_core::{Error, Result};
+use regatta_docker::Endpoint;
 use regatta_source::manifests::Manifests;
 use regatta_source::yaml;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::invocation::{Invocation, here_unless, read};
+use crate::invocation::{Invocation, Target, here_unless, read};
 use crate::{Exit, terminal, view};
 
 pub async fn render(arguments: arguments::Render, invocation: &Invocation) -> Result<Exit> {
@@ -19,17 +20,30 @@ pub async fn render(arguments: arguments::Render, invocation: &Invocation) -> Re
         release,
         ..
     } = arguments;
-    let app = invocation.app(&release).await?;
+    let path = here_unless(path);
+    let (app, manifests, cluster) =
+        if let Target::Hosts(Some(files)) = Target::of(&release, Some(&path))? {
+            let is_remote = release
+                .docker
+                .host
+                .iter()
+                .any(|host| host.parse().is_ok_and(|host: Endpoint| !host.is_local()));
+            let project = invocation.project(&release, files, is_remote).await?;
+            (project.name, project.manifests, None)
+        } else {
+            let (app, manifests) = (invocation.app(&release).await?, read(&path).await?);
+            let cluster = if offline {
+                None
+            } else {
+                Some(invocation.connect(&app, &release).await?)
+            };
+            (app, manifests, cluster)
+        };
     let Manifests {
         objects,
         mut errors,
         notes,
-    } = read(&here_unless(path)).await?;
-    let cluster = if offline {
-        None
-    } else {
-        Some(invocation.connect(&app, &release).await?)
-    };
+    } = manifests;
     let scopes = cluster.as_ref().map_or_else(
         || Scopes::built_in(&objects),
         |cluster| cluster.scopes(&objects),

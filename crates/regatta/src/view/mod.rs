@@ -47,11 +47,25 @@ pub fn heading(
     }: &Address,
     remark: &str,
 ) -> String {
+    let namespace = if namespace.is_empty() {
+        String::new()
+    } else {
+        format!("namespace {namespace}")
+    };
+    let remarks: Vec<&str> = [&namespace, remark]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
+    let remarks = if remarks.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", remarks.join(", "))
+    };
     format!(
-        "{} → {} {}",
+        "{} → {}{}",
         paint(BOLD, app),
         paint(BOLD, target),
-        paint(FAINT, format!("(namespace {namespace}{remark})"))
+        paint(FAINT, remarks)
     )
 }
 
@@ -105,8 +119,9 @@ pub fn closing(prepared: &Prepared, report: &Report, dry_run: bool, took: Durati
                 None => (
                     WARN,
                     format!(
-                        "There is no release {} in namespace {}",
-                        plan.address.app, plan.address.namespace
+                        "There is no release {} {}",
+                        plan.address.app,
+                        plan.address.whereabouts()
                     ),
                 ),
             }

@@ -1,8 +1,11 @@
 //! A plan as a tree.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use anstyle::Style;
 use regatta_core::field::{Drift, Field, Line, Shown};
+use regatta_core::operation::{Kind, Operation};
 use regatta_core::plan::{Action, Plan, Preview};
 use regatta_core::printable::{self, count, line};
 use regatta_core::record::Purpose;
@@ -16,8 +19,8 @@ const WIDEST_COLUMN: usize = 24;
 pub fn plan(plan: &Plan) -> String {
     let purpose = match plan.purpose {
         Purpose::Apply => String::new(),
-        Purpose::Rollback { to } => format!(", back to revision {to}"),
-        Purpose::Destroy => ", destroy".to_owned(),
+        Purpose::Rollback { to } => format!("back to revision {to}"),
+        Purpose::Destroy => "destroy".to_owned(),
     };
     let mut text = heading(&plan.address, &purpose) + "\n";
     for change in &plan.changes {
@@ -47,11 +50,64 @@ pub fn plan(plan: &Plan) -> String {
             .chain([counts(plan.counts(), "")])
             .chain(kept),
     ) + "\n"
+        + &operation_counts(plan)
+}
+
+/// A line for the containers, if the plan has any.
+fn operation_counts(plan: &Plan) -> String {
+    let operations = || {
+        plan.changes
+            .iter()
+            .flat_map(|change| &change.preview.operations)
+    };
+    let mut counts = BTreeMap::<Kind, usize>::new();
+    // What is stopped is counted when it is removed.
+    for operation in operations().filter(|operation| operation.kind != Kind::Stop) {
+        *counts.entry(operation.kind).or_default() += 1;
+    }
+    let hosts: BTreeSet<_> = operations().map(|operation| &operation.host).collect();
+    let parts = counts
+        .into_iter()
+        .map(|(kind, count)| paint(colour(kind), format!("{count} {}", kind.words())));
+    match hosts.len() {
+        0 => String::new(),
+        hosts => format!(
+            "containers: {}\n",
+            joined(parts.chain([format!("across {}", count(hosts, "host"))]))
+        ),
+    }
+}
+
+fn operation(
+    Operation {
+        kind,
+        container,
+        host,
+    }: &Operation,
+) -> String {
+    let container = if container.is_empty() {
+        String::new()
+    } else {
+        format!(" {}", line(container))
+    };
+    format!(
+        "{}{container} {}",
+        paint(colour(*kind), kind.words()),
+        paint(FAINT, format!("on {host}"))
+    )
+}
+
+fn colour(kind: Kind) -> Style {
+    match kind {
+        Kind::Run | Kind::Start | Kind::ReplaceStartFirst => GOOD,
+        Kind::PreDeploy | Kind::ReplaceStopFirst | Kind::UpdateInPlace => WARN,
+        Kind::Stop | Kind::Remove => BAD,
+    }
 }
 
 /// One note for each reason, so that a new namespace does not add a line to every object in it.
 fn unchecked_notes(plan: &Plan) -> Vec<String> {
-    let mut reasons = std::collections::BTreeMap::<&str, usize>::new();
+    let mut reasons = BTreeMap::<&str, usize>::new();
     for reason in plan
         .changes
         .iter()
@@ -71,12 +127,17 @@ fn unchecked_notes(plan: &Plan) -> Vec<String> {
 fn change_tree(preview: &Preview) -> String {
     let mut rows = Vec::new();
     let remark = match &preview.action {
-        Action::Create { images, drift } => {
+        Action::Create {
+            images,
+            fields,
+            drift,
+        } => {
             rows.extend(
                 images
                     .iter()
                     .map(|image| format!("{}  {}", paint(FAINT, "image:"), paint(GOOD, image))),
             );
+            rows.extend(field_rows(fields, false));
             drift.then_some("  (drift: deleted)")
         }
         Action::Update { fields, adopted } => {
@@ -85,7 +146,7 @@ fn change_tree(preview: &Preview) -> String {
         }
         Action::Replace { fields, reason } => {
             rows.extend(field_rows(fields, true));
-            rows.push(paint(FAINT, reason));
+            rows.extend((!reason.is_empty()).then(|| paint(FAINT, reason)));
             None
         }
         Action::Delete => None,
@@ -96,6 +157,7 @@ fn change_tree(preview: &Preview) -> String {
             .iter()
             .map(|text| note(text).trim_end().to_owned()),
     );
+    rows.extend(preview.operations.iter().map(operation));
     let star = if preview.unchecked.is_some() {
         " *"
     } else {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anstyle::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use regatta_core::health::{Health, Verdict};
+use regatta_core::health::{Health, Phase, Verdict};
 use regatta_core::plan::{Address, Counts};
 use regatta_core::printable::line;
 use regatta_core::record::{Outcome, Purpose, Revision};
@@ -62,7 +62,11 @@ pub fn status(address: &Address, status: &Status) -> String {
 
     let mut rest = String::new();
     for drifted in &status.departures.drifted {
-        let remark = if drifted.missing { "  (deleted)" } else { "" };
+        let remark = match (drifted.missing, &drifted.fields[..]) {
+            (true, _) => "  (deleted)",
+            (false, []) if !drifted.id.is_compose() => "  (the release's labels were removed)",
+            _ => "",
+        };
         let _ = write!(
             rest,
             "{} {}{remark}\n{}",
@@ -109,6 +113,10 @@ pub fn health_row(name: String, verdict: &Verdict) -> Vec<String> {
         Health::Progressing | Health::Suspended => WARN,
     };
     let how = match &verdict.rollout {
+        // Nothing is rolling out, which alone would read as good news.
+        Some(rollout) if rollout.phase == Phase::Idle && verdict.health != Health::Healthy => {
+            format!("{}; no rollout is under way", verdict.reason)
+        }
         Some(rollout) if rollout.detail.is_empty() => rollout.label.to_owned(),
         Some(rollout) => format!("{}: {}", rollout.label, rollout.detail),
         None => verdict.reason.clone(),

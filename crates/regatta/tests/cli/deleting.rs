@@ -199,8 +199,7 @@ fn a_group_whose_api_service_is_down_is_unknown_and_not_empty() {
     let ran = scene.regatta("apply app --yes --no-wait");
     // Other tests share the cluster, so the group comes back before anything can fail.
     scene.kubectl(&format!("delete {api_service}")).succeeds();
-    ran.succeeds()
-        .says("cannot be deleted now and stays on record");
+    ran.succeeds().says("is not deleted and stays on record");
 
     until("the object is to be deleted", || {
         scene.regatta("plan app").stdout.contains("- delete Boat")

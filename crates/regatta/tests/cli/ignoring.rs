@@ -132,3 +132,22 @@ fn a_new_rule_is_recorded_even_if_nothing_changes() {
         .succeeds();
     scene.regatta("status").succeeds().never_says("drifted");
 }
+
+#[test]
+fn a_rollback_does_not_take_back_a_field_that_is_ignored_now() {
+    let scene = Scene::on("c2");
+    scene.apply(&web("replicas: 2", ""));
+    scene.apply_with(&web("replicas: 2", "args: [a]"), REPLICAS);
+    scene
+        .kubectl("scale deployment/web --replicas 9")
+        .succeeds();
+    scene
+        .regatta("rollback --yes --no-wait")
+        .succeeds()
+        .says("args");
+    assert_eq!(replicas(&scene), 9);
+    scene
+        .regatta("rollback --yes --no-wait")
+        .exits(1)
+        .says("no earlier good revision");
+}

@@ -24,6 +24,7 @@ mod record;
 mod relay;
 mod replacing;
 mod running;
+mod safeguards;
 mod saved_plans;
 mod scene;
 mod stock;

@@ -270,3 +270,15 @@ fn of_two_list_items_with_one_key_the_later_counts() {
     assert_eq!(container["env"], json!([{"name": "A", "value": "second"}]));
     assert_eq!(container["ports"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn a_stamp_in_whole_seconds_is_no_drift() {
+    let scene = Scene::new();
+    let _webhook = Webhook::mutating(&scene, |_| {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap();
+        set("/data/stamp", now.as_secs().to_string())
+    });
+    scene.apply(&config_map("a", "level: debug"));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    scene.has_nothing_to_do("");
+}

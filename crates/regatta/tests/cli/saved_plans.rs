@@ -80,7 +80,7 @@ fn a_plan_knows_its_cluster_whatever_the_context_is_called() {
     is_stale(
         &scene,
         "--context c2",
-        "made for c1, and c2 is another cluster",
+        "made for c1, and c2 is another target",
     );
 
     let access = Access::to(&scene);

@@ -1,0 +1,217 @@
+//! Says how a service differs from what it was, and from its containers.
+
+use regatta_core::diff::{Difference, Edit, diff};
+use regatta_core::object::{Object, text};
+use regatta_core::operation::{Condition, Kind};
+use regatta_core::path::FieldPath;
+use regatta_core::survey::Divergence;
+use serde_json::{Value, json};
+
+use super::services::Course;
+use crate::container::{Container, SLOT, is_anonymous};
+use crate::images::Pin;
+use crate::service::{Service, is_data_path};
+use crate::translate;
+
+/// What can differ between two revisions with no container having to.
+const WITHOUT_A_CONTAINER: [&str; 7] = [
+    "depends_on",
+    "deploy",
+    "pull_policy",
+    "x-caddy",
+    "x-machines",
+    "x-ports",
+    "x-pre_deploy",
+];
+
+/// `before` is the service as it was last written.
+pub fn of(course: &Course, before: Option<&Object>, app: &str) -> Vec<Divergence> {
+    let new = course.service.spec();
+    let mut found = match (before, course.live.first()) {
+        (Some(before), _) => between(before.body(), new),
+        (None, Some(container)) => from_container(container, new),
+        (None, None) => Vec::new(),
+    };
+    if course.steps.is_empty() {
+        found.retain(|difference| {
+            WITHOUT_A_CONTAINER
+                .iter()
+                .any(|key| difference.path.starts_with(&[key]))
+        });
+    }
+    let is_drift = before.is_some_and(|before| before.digest() == course.service.object.digest());
+    for step in course
+        .steps
+        .iter()
+        .filter(|step| ![Kind::PreDeploy, Kind::Stop].contains(&step.kind))
+    {
+        let name = course.service.container_name(app, step.slot);
+        let changed = |from: &str, to: &str| Difference {
+            path: FieldPath::of(&[&name]),
+            edit: Edit::Changed(from.into(), to.into()),
+        };
+        let Some((container, replica)) = step
+            .replica
+            .map(|at| (&course.live[at], course.replicas[at]))
+        else {
+            found.extend(is_drift.then(|| changed("missing", "running")));
+            continue;
+        };
+        match (step.kind, replica.condition) {
+            (Kind::Remove, _) => found.extend(is_drift.then(|| changed("surplus", "removed"))),
+            (_, Condition::Failed) => found.push(changed(&container.complaint(), "running")),
+            (_, Condition::Stopped) => found.push(changed(
+                if container.status() == "paused" {
+                    "paused"
+                } else {
+                    "stopped"
+                },
+                "running",
+            )),
+            _ if !is_drift => {}
+            _ => {
+                let adjustments = adjustments(&course.service, container, app);
+                found.extend(
+                    adjustments
+                        .is_empty()
+                        .then(|| changed("out of date", "as declared")),
+                );
+                found.extend(
+                    adjustments
+                        .into_iter()
+                        .map(|Difference { path, edit }| Difference {
+                            path: FieldPath::of(&[&name, &path.to_string()]),
+                            edit,
+                        }),
+                );
+            }
+        }
+    }
+    found
+        .into_iter()
+        .map(|difference| Divergence {
+            difference,
+            rival: None,
+        })
+        .collect()
+}
+
+fn between(old: &Value, new: &Value) -> Vec<Difference> {
+    let is_same_name = old["image"] == new["image"];
+    let comparable = |spec: &Value| {
+        let mut spec = spec.clone();
+        let mut take = |path: &[&str]| FieldPath::of(path).remove(&mut spec);
+        let (replicas, scale, pins) = (
+            take(&["deploy", "replicas"]),
+            take(&["scale"]),
+            take(&["pins"]).unwrap_or_default(),
+        );
+        spec["replicas"] = replicas.or(scale).unwrap_or(1.into());
+        if is_same_name {
+            let pins = pins
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(_, pin)| serde_json::from_value::<Pin>(pin.clone()).ok());
+            spec["image-id"] = pins
+                .map(|pin| pin.short().to_owned())
+                .collect::<Vec<_>>()
+                .join(", ")
+                .into();
+        }
+        for section in ["deploy", "environment", "files"] {
+            spec[section] = spec.get(section).cloned().unwrap_or_else(|| json!({}));
+        }
+        spec
+    };
+    diff(&comparable(old), &comparable(new))
+}
+
+/// As far as a container that Compose made tells what it was made from.
+fn from_container(container: &Container, new: &Value) -> Vec<Difference> {
+    let declared = new["environment"].as_object().cloned().unwrap_or_default();
+    let live: Value = declared
+        .keys()
+        .filter_map(|name| Some((name.clone(), container.variable(name)?)))
+        .collect();
+    diff(
+        &json!({"image": container.body["Config"]["Image"], "environment": live}),
+        &json!({"image": new["image"], "environment": declared}),
+    )
+}
+
+/// The differences in what can be changed on a running container.
+pub fn adjustments(service: &Service, container: &Container, app: &str) -> Vec<Difference> {
+    let mut wanted = translate::adjustable(service.spec());
+    let settings = wanted.as_object().into_iter().flatten();
+    let mut live: Value = settings
+        .map(|(key, _)| (key.clone(), container.body["HostConfig"][key].clone()))
+        .collect();
+    if live["RestartPolicy"]["Name"] == "" {
+        live["RestartPolicy"]["Name"] = "no".into();
+    }
+    if live["PidsLimit"].as_i64().is_some_and(|limit| limit <= 0) {
+        live["PidsLimit"] = Value::Null;
+    }
+    // A kernel that cannot limit swap makes the engine store no limit.
+    if live["MemorySwap"] == -1 || service.spec().get("memswap_limit").is_none() {
+        live["MemorySwap"] = wanted["MemorySwap"].clone();
+    }
+    live["Name"] = container.name().into();
+    wanted["Name"] = service
+        .container_name(app, container.label(SLOT).parse().unwrap_or(1))
+        .into();
+    diff(&live, &wanted)
+}
+
+/// To the engine, no limit in an update means to leave the limit as it is.
+pub fn lifts_a_limit(Difference { path, edit }: &Difference) -> bool {
+    !path.starts_with(&["RestartPolicy"])
+        && matches!(edit, Edit::Changed(_, new) if new.is_null() || *new == 0 || new == "")
+}
+
+/// How a new container would see other data than its predecessor writes to.
+pub fn other_data(course: &Course) -> Option<String> {
+    let declared = course.service.mounts();
+    let replaced = course
+        .steps
+        .iter()
+        .filter(|step| step.kind.replaces())
+        .filter_map(|step| step.replica);
+    let mut written = replaced
+        .flat_map(|at| course.live[at].mounts())
+        .filter(|mount| mount["RW"] == true);
+    written.find_map(|mount| {
+        let (target, source) = (
+            text(&mount["Destination"]),
+            mount["Name"].as_str().unwrap_or(text(&mount["Source"])),
+        );
+        let is_data = mount["Type"] == "volume"
+            || (mount["Type"] == "bind" && is_data_path(source) && !crate::files::holds(source));
+        let is_the_same = |new: &Value| {
+            std::path::Path::new(text(&new["source"])) == std::path::Path::new(source)
+        };
+        let had = if is_anonymous(source) {
+            "an anonymous volume"
+        } else {
+            source
+        };
+        match declared.iter().find(|new| new["target"] == target) {
+            _ if !is_data => None,
+            Some(new) if is_the_same(new) || new["type"] == "shipped" => None,
+            Some(new)
+                if is_anonymous(source)
+                    && new["type"] == "volume"
+                    && new.get("source").is_none() =>
+            {
+                None
+            }
+            Some(new) => Some(format!(
+                "{target} is {had}, and would be {}",
+                new["source"].as_str().unwrap_or("empty")
+            )),
+            None if is_anonymous(source) || declared.iter().any(is_the_same) => None,
+            None => Some(format!("{target} is {had}, and would not be mounted")),
+        }
+    })
+}

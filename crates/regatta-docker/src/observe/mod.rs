@@ -1,0 +1,395 @@
+//! Compares the hosts with the desired state, and works out the operations that close the gap.
+
+mod differences;
+mod ingress;
+mod resources;
+mod services;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures::future::try_join_all;
+use regatta_core::compose::{self, API_VERSION, SERVICE, VOLUME};
+use regatta_core::desired::Desired;
+use regatta_core::digest::Digest;
+use regatta_core::mask::Mask;
+use regatta_core::object::{Object, ObjectId, items, text};
+use regatta_core::order::{Edge, Until};
+use regatta_core::origin::Origin;
+use regatta_core::plan::Payload;
+use regatta_core::record::Entry;
+use regatta_core::survey::{Finding, Gap, Observation, Pending, Survey, Trial};
+use regatta_core::{Error, Result};
+use serde_json::{Value, json};
+
+use self::services::Course;
+use crate::container::{self, Container};
+use crate::engine::Request;
+use crate::host::Host;
+use crate::images::Pin;
+use crate::release::Release;
+use crate::service::Service;
+use crate::swarm::Mesh;
+use crate::task::Task;
+use crate::{keys, proxy};
+
+/// What one host has.
+struct Holdings {
+    /// Every container, in the engine's short form.
+    listed: Value,
+    replicas: Vec<Container>,
+    networks: HashMap<String, Value>,
+    /// Only those that the release names.
+    volumes: HashMap<String, Value>,
+    proxy: Option<proxy::Live>,
+}
+
+struct Observer<'a> {
+    release: &'a Release,
+    desired: &'a Desired,
+    recorded: &'a [Entry],
+    /// By their handles, the objects as they were last written.
+    written: HashMap<String, Object>,
+    holdings: Vec<Holdings>,
+    mesh: Mesh,
+    services: Vec<Service>,
+}
+
+/// An image that a host needs for a new container.
+struct Need {
+    host: usize,
+    name: String,
+    platform: String,
+    pin: Pin,
+}
+
+pub async fn survey(release: &Release, desired: &Desired, recorded: &[Entry]) -> Result<Survey> {
+    let observer = Observer::new(release, desired, recorded).await?;
+    let mut survey = Survey {
+        mask: Mask::of(desired),
+        ..Survey::default()
+    };
+    for service in observer.written.values() {
+        survey.mask.learn_service(service.body());
+    }
+    let api = release
+        .hosts
+        .iter()
+        .map(|host| host.engine.api())
+        .min()
+        .unwrap_or(0);
+    let checks = desired
+        .objects
+        .iter()
+        .filter_map(|object| Some(object.blame(keys::check(object, api).err()?)));
+    let mut errors: Vec<Error> = checks.collect();
+    let courses = observer.courses(&mut survey.notes, &mut errors).await?;
+    let ingress = observer.ingress(&courses, &mut errors).await?;
+    let mut needs: Vec<Need> = courses
+        .iter()
+        .flat_map(|course| observer.needs(course))
+        .collect();
+    needs.extend(ingress.iter().filter_map(ingress::Ingress::need));
+
+    let swarm = observer.swarm()?;
+    let mut first = observer.images(needs, &mut errors).await?;
+    first.extend(observer.resources(&courses, swarm.as_ref()));
+    first.splice(0..0, swarm);
+    Error::all(errors).map_err(|error| error.masked(&survey.mask))?;
+
+    // Whatever can fail without a container being touched comes before every service.
+    let mut prepared = pending_ids(&first);
+    let (mut proxies, mut routes) = (Vec::new(), Vec::new());
+    for host in &ingress {
+        let started = observer.proxy(host, &prepared)?;
+        routes.extend(observer.routes(host, &courses, started.as_ref())?);
+        proxies.extend(started.map(|proxy| (proxy, host.waits_for_ports())));
+    }
+    prepared.extend(
+        proxies
+            .iter()
+            .filter(|(_, is_late)| !is_late)
+            .map(|(proxy, _)| proxy.entry.id.clone()),
+    );
+    let services: Vec<_> = courses
+        .iter()
+        .map(|course| observer.service(course, &ingress, &prepared))
+        .collect();
+
+    observer.remember_homes(&courses);
+    survey.retired = observer.retired();
+    survey.declared = first
+        .into_iter()
+        .chain(proxies.into_iter().map(|(proxy, _)| proxy))
+        .chain(services)
+        .chain(routes)
+        .collect();
+    Ok(survey)
+}
+
+impl Holdings {
+    async fn read(host: &Host, at: usize, app: &str, volumes: &[&str]) -> Result<Self> {
+        let engine = &host.engine;
+        let containers = async {
+            let listed = container::list(engine).await?;
+            Ok((Container::replicas(engine, at, &listed, app).await?, listed))
+        };
+        let volume = async |name: &&str| {
+            Ok::<_, Error>(
+                engine
+                    .find(Request::get(&["volumes", name]))
+                    .await?
+                    .map(|reply| reply.json()),
+            )
+        };
+        let networks = engine.json(Request::get(&["networks"]));
+        let ((replicas, listed), networks, volumes, proxy) = futures::try_join!(
+            containers,
+            networks,
+            try_join_all(volumes.iter().map(volume)),
+            proxy::Live::observe(engine, at, app)
+        )?;
+        let by_name = |thing: Value| (text(&thing["Name"]).to_owned(), thing);
+        let networks = items(&networks).iter().cloned().map(by_name).collect();
+        Ok(Self {
+            listed,
+            replicas,
+            networks,
+            volumes: volumes.into_iter().flatten().map(by_name).collect(),
+            proxy,
+        })
+    }
+}
+
+impl<'a> Observer<'a> {
+    async fn new(
+        release: &'a Release,
+        desired: &'a Desired,
+        recorded: &'a [Entry],
+    ) -> Result<Self> {
+        let ids = desired
+            .objects
+            .iter()
+            .map(|object| &object.id)
+            .chain(recorded.iter().map(|entry| &entry.id));
+        let mut volumes: Vec<&str> = ids
+            .filter(|id| id.kind == VOLUME)
+            .map(|id| id.name.as_str())
+            .collect();
+        volumes.sort_unstable();
+        volumes.dedup();
+        let reads = release
+            .hosts
+            .iter()
+            .enumerate()
+            .map(|(at, host)| Holdings::read(host, at, release.app(), &volumes));
+        let is_first = !release.has_observed.swap(true, Ordering::Relaxed);
+        let mesh = Mesh::observe(&release.hosts, release.settings.allow_swarm, is_first);
+        let (holdings, written, mesh) =
+            futures::try_join!(try_join_all(reads), release.written(recorded), mesh)?;
+
+        let declared = || {
+            desired
+                .objects
+                .iter()
+                .filter(|object| object.id.kind == SERVICE)
+        };
+        let service = |object: &Arc<Object>| {
+            let waits_for_it = |other: &Arc<Object>| {
+                other.body()["depends_on"][&object.id.name]["condition"]
+                    == "service_completed_successfully"
+            };
+            Service {
+                object: Arc::clone(object),
+                must_complete: declared().any(waits_for_it),
+            }
+        };
+        Ok(Self {
+            release,
+            desired,
+            recorded,
+            written,
+            holdings,
+            mesh,
+            services: declared().map(service).collect(),
+        })
+    }
+
+    fn replicas_of(&self, service: &str) -> Vec<Container> {
+        let all = self.holdings.iter().flat_map(|holdings| &holdings.replicas);
+        all.filter(|container| container.service() == service)
+            .cloned()
+            .collect()
+    }
+
+    fn host_name(&self, host: usize) -> &str {
+        self.release.hosts[host].name()
+    }
+
+    fn host_names(&self, hosts: impl IntoIterator<Item = usize>) -> String {
+        hosts
+            .into_iter()
+            .map(|host| self.host_name(host))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    fn swarm(&self) -> Result<Option<Observation>> {
+        let Mesh::Planned(manager) = self.mesh else {
+            return Ok(None);
+        };
+        let note = format!(
+            "turns on Docker's swarm mode on {}, for its overlay networks",
+            self.host_names(0..self.holdings.len())
+        );
+        let pending = Pending {
+            notes: vec![note],
+            ..pending(Gap::Missing, Task::Swarm { manager })
+        };
+        chore("Swarm", self.host_name(manager), json!({}), pending, &[]).map(Some)
+    }
+
+    fn needs(&self, course: &Course) -> Vec<Need> {
+        let service = &course.service;
+        let need = |host: usize| {
+            let platform = service.platform(&self.release.hosts[host].platform());
+            Need {
+                host,
+                name: text(&service.spec()["image"]).to_owned(),
+                pin: service.pin(&platform),
+                platform,
+            }
+        };
+        course
+            .steps
+            .iter()
+            .filter(|step| step.kind.creates())
+            .map(|step| need(step.host))
+            .collect()
+    }
+
+    /// One change for each image that some host lacks.
+    async fn images(
+        &self,
+        mut needs: Vec<Need>,
+        errors: &mut Vec<Error>,
+    ) -> Result<Vec<Observation>> {
+        let mut seen = std::collections::HashSet::new();
+        needs.retain(|need| {
+            need.pin != Pin::default() && seen.insert((need.host, need.pin.clone()))
+        });
+        let found = try_join_all(
+            needs
+                .iter()
+                .map(|need| need.pin.locate(&self.release.hosts[need.host].engine)),
+        )
+        .await?;
+        let mut by_name: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for (
+            Need {
+                host,
+                name,
+                platform,
+                pin,
+            },
+            _,
+        ) in needs
+            .into_iter()
+            .zip(found)
+            .filter(|(_, found)| found.is_none())
+        {
+            match self.release.delivery(&name, &pin).await {
+                Ok(delivery) => by_name
+                    .entry(name)
+                    .or_default()
+                    .push((host, platform, pin, delivery)),
+                Err(error) => errors.push(error),
+            }
+        }
+        let image = |(name, deliveries): (String, Vec<(usize, _, Pin, _)>)| {
+            let notes = vec![format!(
+                "{} goes to {}",
+                deliveries[0].2.short(),
+                self.host_names(deliveries.iter().map(|(host, ..)| *host))
+            )];
+            chore(
+                "Image",
+                &name.clone(),
+                json!({}),
+                Pending {
+                    notes,
+                    ..pending(Gap::Missing, Task::Image { name, deliveries })
+                },
+                &[],
+            )
+        };
+        by_name.into_iter().map(image).collect()
+    }
+}
+
+fn pending(gap: Gap, task: impl std::any::Any + Send + Sync) -> Pending {
+    Pending {
+        gap,
+        trial: Trial::Passed,
+        basis: Digest::of(&Value::Null),
+        displaces: Vec::new(),
+        notes: Vec::new(),
+        operations: Vec::new(),
+        payload: Payload::new(task),
+    }
+}
+
+fn observation(object: &Arc<Object>, finding: Finding, after: &[ObjectId]) -> Observation {
+    Observation {
+        object: Arc::clone(object),
+        entry: Entry {
+            id: object.id.clone(),
+            api_version: API_VERSION.to_owned(),
+            digest: Some(object.digest()),
+            seal: None,
+            watched: false,
+            kept: false,
+            adopted: false,
+        },
+        finding,
+        after: after
+            .iter()
+            .map(|id| Edge {
+                after: id.clone(),
+                until: Until::Written,
+            })
+            .collect(),
+        additions: Vec::new(),
+        is_chore: false,
+    }
+}
+
+/// A change that the release needs and that no file declares.
+fn chore(
+    kind: &str,
+    name: &str,
+    mut body: Value,
+    pending: Pending,
+    after: &[ObjectId],
+) -> Result<Observation> {
+    (body["apiVersion"], body["kind"], body["metadata"]) =
+        (API_VERSION.into(), kind.into(), json!({"name": "chore"}));
+    let mut object = Object::new(body, Origin::named(name))?;
+    object.id = compose::id(kind, name);
+    Ok(Observation {
+        is_chore: true,
+        ..observation(
+            &Arc::new(object),
+            Finding::Pending(Box::new(pending)),
+            after,
+        )
+    })
+}
+
+fn pending_ids(observations: &[Observation]) -> Vec<ObjectId> {
+    let changing = observations
+        .iter()
+        .filter(|seen| !matches!(seen.finding, Finding::Same));
+    changing.map(|seen| seen.entry.id.clone()).collect()
+}

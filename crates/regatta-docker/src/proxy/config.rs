@@ -1,0 +1,255 @@
+//! Writes an app's part of the Caddyfile.
+//!
+//! Every reload of Caddy loses requests, so the Caddyfile never names a container. It names files,
+//! which Caddy reads for each request, and a release only rewrites those. There are more of these
+//! slots than replicas, so scaling needs no reload either.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use regatta_core::object::{items, text};
+use regatta_core::{Error, Result};
+
+use super::APPS;
+use crate::service::Service;
+
+/// Replicas share them evenly if there are 1, 2, 3, 4, 6 or 12.
+const SLOTS: usize = 12;
+/// Nothing listens here. Caddy holds a request and keeps trying until the slot names a container.
+const NOWHERE: &str = "127.0.0.1:1";
+const TUNING: &str = "{\n\t\tlb_try_duration 5s\n\t\tlb_try_interval 25ms\n\t\trequest_buffers 64KiB\n\t\tstream_close_delay 1h\n\t\ttransport http {\n\t\t\tkeepalive 1s\n\t\t}\n\t}";
+
+/// One set of slots, and the port of the service that it leads to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Upstream {
+    pub service: String,
+    pub port: u16,
+    pub slots: usize,
+}
+
+/// What one host's proxy does for one app.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub caddyfile: String,
+    /// By the name of their files. A route's are named after its address and not its service, so
+    /// that a change of port or of service needs no reload.
+    pub upstreams: BTreeMap<String, Upstream>,
+}
+
+impl Upstream {
+    /// The content of each slot, for these containers.
+    pub fn addresses(&self, containers: &[String]) -> Vec<String> {
+        let address = |slot: usize| {
+            containers
+                .get(slot % containers.len().max(1))
+                .map_or(NOWHERE.to_owned(), |name| format!("{name}:{}", self.port))
+        };
+        (0..self.slots).map(address).collect()
+    }
+}
+
+impl Config {
+    /// `replicas` says how many of a service the host has.
+    pub fn add(
+        &mut self,
+        app: &str,
+        service: &Service,
+        replicas: &dyn Fn(&str) -> Option<usize>,
+    ) -> Result<()> {
+        for route in items(&service.spec()["x-ports"]).iter().map(text) {
+            let Some(((hostname, port), scheme)) = route
+                .rsplit_once('/')
+                .and_then(|(rest, scheme)| Some((rest.rsplit_once(':')?, scheme)))
+            else {
+                continue;
+            };
+            let key = format!("{scheme}-{}", hostname.replace('*', "_"));
+            if let Some(other) = self.upstreams.get(&key) {
+                return Err(Error::new(format!(
+                    "{scheme}://{hostname} is already routed to {}",
+                    other.service
+                ))
+                .hint("give each route a hostname of its own"));
+            }
+            let slots = self.upstream(
+                app,
+                key,
+                service.name(),
+                port.parse().unwrap_or(80),
+                replicas(service.name()).unwrap_or(0),
+            );
+            // No public authority issues a certificate for these.
+            let is_private = [".test", ".example", ".invalid", ".lan"]
+                .iter()
+                .any(|ending| hostname.ends_with(ending))
+                || !hostname.contains('.');
+            let tls = if scheme == "https" && is_private {
+                "\ttls internal\n"
+            } else {
+                ""
+            };
+            let _ = writeln!(
+                self.caddyfile,
+                "{scheme}://{hostname} {{\n{tls}\treverse_proxy {slots} {TUNING}\n}}"
+            );
+        }
+        for line in text(&service.spec()["x-caddy"]).lines() {
+            let expanded = self.expand(app, service, line, replicas)?;
+            let is_bare =
+                line.trim_start().starts_with("reverse_proxy") && line.trim_end().ends_with("}}");
+            let _ = writeln!(
+                self.caddyfile,
+                "{expanded}{}",
+                if is_bare {
+                    format!(" {TUNING}")
+                } else {
+                    String::new()
+                }
+            );
+        }
+        Ok(())
+    }
+
+    /// Fills in `{{upstreams}}`, `{{upstreams PORT}}`, `{{upstreams "SERVICE" PORT}}` and `{{.Name}}`.
+    fn expand(
+        &mut self,
+        app: &str,
+        service: &Service,
+        line: &str,
+        replicas: &dyn Fn(&str) -> Option<usize>,
+    ) -> Result<String> {
+        let (mut expanded, mut rest) = (String::new(), line);
+        while let Some((before, (inside, after))) = rest
+            .split_once("{{")
+            .and_then(|(before, opened)| Some((before, opened.split_once("}}")?)))
+        {
+            let unknown = || {
+                Error::new(format!("`{{{{{inside}}}}}` in `x-caddy` is not supported"))
+                    .hint("write {{upstreams PORT}} or {{upstreams \"SERVICE\" PORT}}")
+            };
+            let words: Vec<&str> = inside.split_whitespace().collect();
+            let (name, port) = match words[..] {
+                [".Name"] => {
+                    expanded.extend([before, service.name()]);
+                    rest = after;
+                    continue;
+                }
+                ["upstreams"] => (service.name(), "80"),
+                ["upstreams", name] if name.starts_with('"') => (name.trim_matches('"'), "80"),
+                ["upstreams", port] => (service.name(), port),
+                ["upstreams", name, port] => (name.trim_matches('"'), port),
+                _ => return Err(unknown()),
+            };
+            let port = port.parse().map_err(|_| unknown())?;
+            let count = replicas(name).ok_or_else(|| {
+                Error::new(format!(
+                    "`x-caddy` names {name}, which is not a published service on the same host"
+                ))
+                .hint("give it x-ports or x-caddy of its own")
+            })?;
+            expanded.extend([
+                before,
+                &self.upstream(app, format!("{name}-{port}"), name, port, count),
+            ]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    fn upstream(
+        &mut self,
+        app: &str,
+        key: String,
+        service: &str,
+        port: u16,
+        replicas: usize,
+    ) -> String {
+        let slots = replicas.max(1).next_multiple_of(SLOTS);
+        let placeholders: Vec<String> = (0..slots)
+            .map(|slot| format!("{{file.{APPS}/{app}/{key}.{slot}}}"))
+            .collect();
+        self.upstreams.insert(
+            key,
+            Upstream {
+                service: service.to_owned(),
+                port,
+                slots,
+            },
+        );
+        placeholders.join(" ")
+    }
+}
+
+/// A Caddyfile as a person wants to read it: without the slots and the tuning.
+pub fn abridged(caddyfile: &str) -> String {
+    let shorten = |line: &str| match line.split_once(&format!("{{file.{APPS}/")) {
+        Some((before, _)) => format!(
+            "{before}…{}\n",
+            line.rsplit_once('}').map_or("", |(_, after)| after)
+        ),
+        None => format!("{line}\n"),
+    };
+    caddyfile
+        .replace(&format!(" {TUNING}"), "")
+        .replace('\t', "  ")
+        .lines()
+        .map(shorten)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_core::object::Object;
+    use regatta_core::origin::Origin;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn config(mut spec: Value, replicas: usize) -> Result<Config> {
+        (spec["apiVersion"], spec["kind"], spec["metadata"]) = (
+            json!("compose/v1"),
+            json!("Service"),
+            json!({"name": "web"}),
+        );
+        let service = Service::from(Object::new(spec, Origin::named("test"))?);
+        let mut config = Config::default();
+        config
+            .add("shop", &service, &|name| {
+                (name == "web").then_some(replicas)
+            })
+            .map(|()| config)
+    }
+
+    #[test]
+    fn neither_scaling_nor_a_new_port_changes_the_caddyfile() {
+        let caddyfile = |route: &str, replicas| {
+            config(json!({"x-ports": [route]}), replicas)
+                .unwrap()
+                .caddyfile
+        };
+        assert_eq!(
+            caddyfile("a.test:80/http", 1),
+            caddyfile("a.test:8080/http", 12)
+        );
+        assert_eq!(
+            abridged(&caddyfile("a.test:80/http", 1)),
+            "http://a.test {\n  reverse_proxy …\n}\n"
+        );
+    }
+
+    #[test]
+    fn a_template_that_is_not_understood_is_refused() {
+        let upstreams = |line: &str| {
+            config(json!({"x-caddy": line}), 1)
+                .map(|config| config.upstreams.into_keys().collect::<Vec<_>>())
+        };
+        assert_eq!(
+            upstreams("reverse_proxy {{ upstreams 8080 }}"),
+            Ok(vec!["web-8080".to_owned()])
+        );
+        assert!(
+            upstreams("{{range .Upstreams}}").is_err()
+                && upstreams(r#"{{upstreams "db" 1}}"#).is_err()
+        );
+    }
+}

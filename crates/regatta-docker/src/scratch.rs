@@ -1,0 +1,65 @@
+//! Containers that are no replicas: hooks, and ones that are made only to try or to copy something.
+
+use regatta_core::Result;
+use regatta_core::object::{items, text};
+use regatta_core::placement::Port;
+use serde_json::{Value, json};
+
+use crate::container::{self, SCRATCH_OF};
+use crate::engine::{Engine, Request};
+
+pub fn labels(app: &str, service: &str) -> Value {
+    json!({SCRATCH_OF: format!("{app}/{service}")})
+}
+
+/// Removes those that a killed run has left. A hook that is still running gets to finish.
+pub async fn sweep(engine: &Engine, app: &str, service: &str) -> Result<()> {
+    let filters = json!({"label": [format!("{SCRATCH_OF}={app}/{service}")]});
+    for left in items(
+        &engine
+            .json(
+                Request::get(&["containers", "json"])
+                    .query("all", "1")
+                    .filters(&filters),
+            )
+            .await?,
+    ) {
+        container::command(engine, text(&left["Id"]), "wait").await?;
+        container::discard(engine, text(&left["Id"])).await?;
+    }
+    Ok(())
+}
+
+/// The engine binds a container's ports before it looks for its command, so a container with no
+/// such command tries the ports and runs nothing.
+pub async fn try_ports(engine: &Engine, labels: &Value, image: &str, ports: &[Port]) -> Result<()> {
+    const NO_COMMAND: &str = "/regatta-tries-the-ports";
+    let inside = |at: usize, port: &Port| format!("{}/{}", at + 1, port.protocol);
+    let each = |value: &dyn Fn(&Port) -> Value| -> Value {
+        ports
+            .iter()
+            .enumerate()
+            .map(|(at, port)| (inside(at, port), value(port)))
+            .collect()
+    };
+    let body = json!({
+        "Image": image, "Entrypoint": [NO_COMMAND], "Labels": labels,
+        "ExposedPorts": each(&|_| json!({})),
+        "HostConfig": {"PortBindings": each(&|port| json!([{"HostIp": port.address, "HostPort": port.number.to_string()}]))},
+    });
+    let id = container::create(engine, None, &body).await?;
+    let reply = engine
+        .ask(Request::post(&["containers", &id, "start"]))
+        .await;
+    container::discard(engine, &id).await?;
+    match reply?.message() {
+        message if message.is_empty() || message.contains(NO_COMMAND) => Ok(()),
+        message => Err(engine
+            .refusal(
+                message
+                    .rsplit_once("): ")
+                    .map_or(&message, |(_, reason)| reason),
+            )
+            .hint("free the port, or publish another; nothing was stopped")),
+    }
+}

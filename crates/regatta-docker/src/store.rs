@@ -1,0 +1,224 @@
+//! Keeps a release's record and revisions on every host, in the labels of volumes that are never mounted.
+//!
+//! Docker has no compare-and-swap, but creating a volume is atomic and the first caller's labels
+//! stay. So each state of the record is a new volume with the next number.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use futures::future::try_join_all;
+use regatta_core::object::{items, text};
+use regatta_core::record::Record;
+use regatta_core::{Error, Result, packing};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::engine::Request;
+use crate::host::Host;
+
+const RECORD_OF: &str = "regatta.dev/record";
+const REVISION_OF: &str = "regatta.dev/revision-of";
+const NUMBER: &str = "regatta.dev/number";
+const PART: &str = "regatta.dev/part";
+const PARTS: &str = "regatta.dev/parts";
+const NONCE: &str = "regatta.dev/nonce";
+const LAYOUT: &str = "regatta.dev/layout";
+const DATA: &str = "regatta.dev/json.zst";
+const LARGEST_PART: usize = 500_000;
+
+/// Where the release is. It is stored beside the record.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Layout {
+    /// The name of each host, by its identity.
+    pub hosts: BTreeMap<String, String>,
+    /// For each service that writes to a folder of its host, that host's identity.
+    pub homes: BTreeMap<String, String>,
+    /// As it was last given, for a rollback that has to start a proxy.
+    pub proxy: Option<String>,
+}
+
+pub struct Store<'a> {
+    pub app: &'a str,
+    /// Every run has them in the same order.
+    pub hosts: &'a [Host],
+}
+
+impl Store<'_> {
+    /// The newest copy, with its number.
+    pub async fn read(&self) -> Result<Option<(u64, Record, Layout)>> {
+        let copies = try_join_all(self.hosts.iter().map(|host| self.list(host, RECORD_OF))).await?;
+        // Of two that raced, the one on the earlier host counts.
+        let Some(newest) = copies
+            .iter()
+            .rev()
+            .flatten()
+            .max_by_key(|volume| number(volume, NUMBER))
+        else {
+            return Ok(None);
+        };
+        let record =
+            decode([newest]).and_then(|packed| Record::from_json(&packing::unpack(&packed)?));
+        let record = record.map_err(|error| {
+            error.context(format!(
+                "cannot read the record, volume {}",
+                text(&newest["Name"])
+            ))
+        })?;
+        let layout = serde_json::from_str(text(&newest["Labels"][LAYOUT])).unwrap_or_default();
+        Ok(Some((number(newest, NUMBER), record, layout)))
+    }
+
+    /// Stores state number `next`. False if another run has stored that one or a later one.
+    pub async fn swap(&self, next: u64, record: &Record, layout: &Layout) -> Result<bool> {
+        let (name, nonce) = (
+            format!("regatta.{}.record.{next}", self.app),
+            format!("{:032x}", fastrand::u128(..)),
+        );
+        let labels = json!({
+            RECORD_OF: self.app, NUMBER: next.to_string(), NONCE: nonce, LAYOUT: json!(layout).to_string(),
+            DATA: BASE64_STANDARD.encode(packing::pack(record)?),
+        });
+        // A number that was deleted can be created again, so only a fresh list shows who is ahead.
+        let claim = async |host: &Host| {
+            let is_ours = create(host, &name, &labels).await?["Labels"][NONCE] == nonce;
+            let copies = self.list(host, RECORD_OF).await?;
+            Ok::<_, Error>((
+                is_ours,
+                copies.iter().all(|copy| number(copy, NUMBER) <= next),
+                copies,
+            ))
+        };
+        let Some((first, others)) = self.hosts.split_first() else {
+            return Ok(false);
+        };
+        let mut claims = vec![claim(first).await?];
+        if claims[0].0 && claims[0].1 {
+            claims.extend(try_join_all(others.iter().map(claim)).await?);
+        }
+
+        let won = claims
+            .iter()
+            .all(|(is_ours, is_newest, _)| *is_ours && *is_newest);
+        let tidy = self
+            .hosts
+            .iter()
+            .zip(&claims)
+            .map(async |(host, (is_ours, _, copies))| {
+                let is_void = |copy: &&Value| {
+                    if won {
+                        number(copy, NUMBER) < next
+                    } else {
+                        *is_ours && number(copy, NUMBER) == next
+                    }
+                };
+                remove(host, copies.iter().filter(is_void)).await
+            });
+        try_join_all(tidy).await.map(|_| won)
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        try_join_all(
+            self.hosts
+                .iter()
+                .map(async |host| remove(host, self.list(host, RECORD_OF).await?.iter()).await),
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn save_revision(&self, revision: u32, packed: &[u8]) -> Result<()> {
+        let parts = packed.chunks(LARGEST_PART);
+        let save = async |host: &Host| {
+            for (part, bytes) in parts.clone().enumerate() {
+                let (name, data) = (
+                    format!("regatta.{}.revision.{revision}.{part}", self.app),
+                    BASE64_STANDARD.encode(bytes),
+                );
+                let labels = json!({REVISION_OF: self.app, NUMBER: revision.to_string(), PART: part.to_string(), PARTS: parts.len().to_string(), DATA: data});
+                let stored = create(host, &name, &labels).await?;
+                if stored["Labels"] != labels {
+                    remove(host, [&stored]).await?;
+                    create(host, &name, &labels).await?;
+                }
+            }
+            Ok::<_, Error>(())
+        };
+        try_join_all(self.hosts.iter().map(save)).await.map(drop)
+    }
+
+    /// The packed contents of every revision that some host has whole.
+    pub async fn revisions(&self) -> Result<BTreeMap<u32, Vec<u8>>> {
+        let mut found = BTreeMap::new();
+        for mut volumes in
+            try_join_all(self.hosts.iter().map(|host| self.list(host, REVISION_OF))).await?
+        {
+            volumes.sort_by_key(|volume| (number(volume, NUMBER), number(volume, PART)));
+            for parts in volumes.chunk_by(|a, b| number(a, NUMBER) == number(b, NUMBER)) {
+                if parts.len() as u64 == number(&parts[0], PARTS) {
+                    found.insert(
+                        u32::try_from(number(&parts[0], NUMBER)).unwrap_or(0),
+                        decode(parts)?,
+                    );
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub async fn retain_revisions(&self, numbers: &[u32]) -> Result<()> {
+        let is_old = |volume: &&Value| {
+            numbers
+                .iter()
+                .all(|&kept| u64::from(kept) != number(volume, NUMBER))
+        };
+        let sweep = async |host: &Host| {
+            remove(
+                host,
+                self.list(host, REVISION_OF).await?.iter().filter(is_old),
+            )
+            .await
+        };
+        try_join_all(self.hosts.iter().map(sweep)).await.map(drop)
+    }
+
+    async fn list(&self, host: &Host, label: &str) -> Result<Vec<Value>> {
+        let request = Request::get(&["volumes"])
+            .filters(&json!({"label": [format!("{label}={}", self.app)]}));
+        Ok(items(&host.engine.json(request.urgent()).await?["Volumes"]).to_vec())
+    }
+}
+
+/// With these options the volume has no folder to fill, and `docker system prune` leaves it alone.
+async fn create(host: &Host, name: &str, labels: &Value) -> Result<Value> {
+    let volume =
+        json!({"Name": name, "Labels": labels, "DriverOpts": {"type": "tmpfs", "device": "tmpfs"}});
+    host.engine
+        .json(Request::post(&["volumes", "create"]).json(&volume).urgent())
+        .await
+}
+
+async fn remove(host: &Host, volumes: impl IntoIterator<Item = &Value>) -> Result<()> {
+    let requests: Vec<Request> = volumes
+        .into_iter()
+        .map(|volume| Request::delete(&["volumes", text(&volume["Name"])]).urgent())
+        .collect();
+    for request in requests {
+        host.engine.find(request).await?;
+    }
+    Ok(())
+}
+
+fn number(volume: &Value, label: &str) -> u64 {
+    text(&volume["Labels"][label]).parse().unwrap_or(0)
+}
+
+fn decode<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Result<Vec<u8>> {
+    let parts = parts
+        .into_iter()
+        .map(|volume| BASE64_STANDARD.decode(text(&volume["Labels"][DATA])));
+    Ok(parts
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|_| packing::damaged())?
+        .concat())
+}

@@ -1,0 +1,143 @@
+//! Tells how each service is doing, from one list of containers for each host.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{join_all, try_join_all};
+use futures::stream::{self, BoxStream};
+use regatta_core::Result;
+use regatta_core::health::{Cause, Health, Outlook, Persistence, Verdict};
+use regatta_core::record::Entry;
+use regatta_core::wait::{Explanation, Sighting, Stamp};
+use tokio::time::{sleep, timeout};
+
+use crate::container::{self, Container, MAY_COMPLETE};
+use crate::release::Release;
+
+const POLL: Duration = Duration::from_secs(1);
+
+pub fn sightings(release: &Release, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>> {
+    stream::try_unfold((entries, None), move |(entries, seen)| async move {
+        let mut changes = release.changes.subscribe();
+        if seen == Some(*changes.borrow_and_update()) {
+            drop(timeout(POLL, changes.changed()).await);
+        }
+        // A change watches its own containers, and the engine has enough to do meanwhile.
+        while seen.is_some() && release.at_work.load(Ordering::Relaxed) > 0 {
+            sleep(Duration::from_millis(20)).await;
+        }
+        let sequence = *changes.borrow();
+        let list = async |(at, host): (usize, &crate::host::Host)| {
+            Container::replicas(
+                &host.engine,
+                at,
+                &container::list(&host.engine).await?,
+                release.app(),
+            )
+            .await
+        };
+        let replicas: Vec<Container> = try_join_all(release.hosts.iter().enumerate().map(list))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
+        let sightings = join_all(
+            entries
+                .iter()
+                .map(|entry| sighting(release, entry, &replicas, sequence)),
+        )
+        .await;
+        Ok(Some((sightings, (entries, Some(sequence)))))
+    })
+    .boxed()
+}
+
+/// Containers have no generation, so time is told by how many changes this run has made.
+pub fn stamp(sequence: u64) -> Stamp {
+    Stamp {
+        uid: String::new(),
+        sequence,
+        undated_status: None,
+    }
+}
+
+async fn sighting(
+    release: &Release,
+    entry: &Entry,
+    replicas: &[Container],
+    sequence: u64,
+) -> Sighting {
+    let own: Vec<&Container> = replicas
+        .iter()
+        .filter(|container| container.service() == entry.id.name)
+        .collect();
+    let count =
+        |holds: fn(&Container) -> bool| own.iter().filter(|container| holds(container)).count();
+    let has_failed = |container: &Container| {
+        container.has_crashed()
+            || (container.status() == "running" && container.health() == "unhealthy")
+    };
+    let completed = count(|container| {
+        container.status() == "exited"
+            && container.exit_code() == 0
+            && container.label(MAY_COMPLETE) == "true"
+    });
+    let (serving, running) = (
+        count(Container::is_serving),
+        count(|container| container.status() == "running"),
+    );
+    let summary = format!("{serving}/{} running", own.len());
+
+    let mut explanations = Vec::new();
+    if let Some(failed) = own.iter().find(|container| has_failed(container)) {
+        let host = &release.hosts[failed.host];
+        let message = format!(
+            "{} on {} {}",
+            failed.name(),
+            host.name(),
+            failed.complaint()
+        );
+        let cause = Cause {
+            message,
+            pods: 1,
+            persistence: Persistence::Permanent,
+            logs: None,
+        };
+        explanations.push(Explanation {
+            cause,
+            logs: failed.last_lines(&host.engine).await,
+        });
+    }
+    let (health, outlook, reason) = match own.len() {
+        0 => (
+            Health::Unknown,
+            Outlook::Wait,
+            "it has no container".to_owned(),
+        ),
+        _ if !explanations.is_empty() => (Health::Degraded, Outlook::Hopeless, summary),
+        all if completed == all => (Health::Healthy, Outlook::Done, "completed".to_owned()),
+        all if serving + completed == all => (Health::Healthy, Outlook::Done, summary),
+        _ if running > serving => (
+            Health::Progressing,
+            Outlook::Wait,
+            format!("{summary}; waiting for a healthcheck"),
+        ),
+        // Somebody stopped it, which is drift.
+        _ => (Health::Suspended, Outlook::Silent, summary),
+    };
+    let verdict = Verdict {
+        health,
+        reason,
+        outlook,
+        rollout: None,
+    };
+    Sighting {
+        id: entry.id.clone(),
+        stamp: (!own.is_empty()).then(|| stamp(sequence)),
+        verdict,
+        explanations,
+        // A change has already seen its containers stay up.
+        unprobed: false,
+    }
+}

@@ -1,0 +1,338 @@
+//! Turns a Compose project into objects, in the form that [`regatta_core::compose`] describes.
+
+mod extensions;
+mod program;
+mod shipping;
+mod variables;
+
+use std::path::PathBuf;
+
+use regatta_core::compose::{self, API_VERSION, Circumstances, NETWORK, SERVICE, VOLUME};
+use regatta_core::object::{Object, ObjectId, entries, text};
+use regatta_core::origin::Origin;
+use regatta_core::path::FieldPath;
+use regatta_core::{Error, Result};
+use serde_json::{Map, Value, json};
+
+pub use self::program::Files;
+use self::program::Program;
+use self::shipping::Shipper;
+use crate::manifests::{self, Manifests};
+use crate::yaml;
+
+const SECTIONS: [&str; 6] = [
+    "name", "services", "networks", "volumes", "configs", "secrets",
+];
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub app: Option<String>,
+    pub profiles: Vec<String>,
+    pub env_files: Vec<PathBuf>,
+    /// For routes that name no hostname.
+    pub domain: Option<String>,
+    /// The hosts do not share this machine's files.
+    pub is_remote: bool,
+}
+
+pub struct Project {
+    pub name: String,
+    pub manifests: Manifests,
+    pub circumstances: Circumstances,
+    /// The services whose image is built here, each with that image.
+    pub built: Vec<(String, String)>,
+    program: Program,
+}
+
+/// The project three times over, as no one output of Compose has all of it.
+struct Views {
+    /// Exact, but without the `x-` keys of services.
+    settled: Value,
+    /// With those keys, every profile, and paths as they were written.
+    whole: Value,
+    /// With the variables as they were written.
+    raw: Value,
+    warnings: String,
+}
+
+impl Project {
+    /// `None` if neither the options nor the project give it a name.
+    pub fn read(files: Files, options: &Options) -> Result<Option<Self>> {
+        let mut flags = Vec::new();
+        flags.extend(
+            options
+                .app
+                .iter()
+                .flat_map(|app| ["--project-name".into(), app.into()]),
+        );
+        flags.extend(
+            options
+                .profiles
+                .iter()
+                .flat_map(|profile| ["--profile".into(), profile.into()]),
+        );
+        flags.extend(
+            options
+                .env_files
+                .iter()
+                .flat_map(|file| ["--env-file".into(), file.into()]),
+        );
+        let program = Program { files, flags };
+        let views = Views::read(&program)?;
+        if options.app.is_none()
+            && views.raw.get("name").is_none()
+            && !variables::name_the_project(&program.files.folder(), &options.env_files)
+        {
+            return Ok(None);
+        }
+
+        let name = text(&views.settled["name"]).to_owned();
+        let written = manifests::documents(program.files.main(), &mut Vec::new())
+            .ok()
+            .and_then(|mut documents| documents.pop());
+        let mut translator = Translator {
+            app: &name,
+            views: &views,
+            options,
+            origin: written.map_or_else(
+                || Origin::named(&program.files.place().file),
+                |document| document.origin,
+            ),
+            shipper: Shipper::new(&name, &program, &views.settled, options.is_remote)?,
+            manifests: Manifests::default(),
+        };
+        translator.translate();
+        let mut manifests = translator.manifests;
+        manifests.notes.append(&mut translator.shipper.notes);
+
+        let unset = variables::unset(&views.warnings);
+        if !unset.is_empty() {
+            manifests.notes.push(format!(
+                "these variables are not set, and count as empty: {}",
+                unset.join(", ")
+            ));
+        }
+        let circumstances = Circumstances {
+            folder: program.files.folder(),
+            dormant: views.dormant(),
+            blanks: variables::blanks(&unset, &views.raw, &views.settled),
+        };
+        let built = entries(&views.settled["services"])
+            .filter(|(_, service)| service.get("build").is_some())
+            .map(|(key, service)| (key.clone(), image(&name, key, service)))
+            .collect();
+        Ok(Some(Self {
+            name,
+            manifests,
+            circumstances,
+            built,
+            program,
+        }))
+    }
+
+    /// Builds and tags the images, with these variables added to Compose's environment.
+    pub fn build(&self, pull: bool, variables: &[(&str, String)]) -> Result<()> {
+        let words = ["build"]
+            .into_iter()
+            .chain(pull.then_some("--pull"))
+            .chain(self.built.iter().map(|(service, _)| service.as_str()));
+        // Provenance has a time in it, so each build would give another image.
+        let variables = [
+            variables,
+            &[("BUILDX_NO_DEFAULT_ATTESTATIONS", "1".to_owned())],
+        ]
+        .concat();
+        self.program
+            .run(&words.collect::<Vec<_>>(), &variables, None)
+            .map(drop)
+            .map_err(|error| error.context("the build failed"))
+    }
+}
+
+impl Views {
+    fn read(program: &Program) -> Result<Self> {
+        let whole = || {
+            let printed = program.run(
+                &[
+                    "--profile",
+                    "*",
+                    "config",
+                    "--no-path-resolution",
+                    "--no-consistency",
+                ],
+                &[],
+                None,
+            )?;
+            Ok(
+                yaml::read("Compose's output", &printed.output, &mut Vec::new())?
+                    .pop()
+                    .map(|document| document.value)
+                    .unwrap_or_default(),
+            )
+        };
+        let (settled, whole, raw) = std::thread::scope(|scope| {
+            let whole = scope.spawn(whole);
+            let raw = scope
+                .spawn(|| program.json(&["config", "--no-normalize", "--no-interpolate"], None));
+            (program.json(&["config"], None), whole.join(), raw.join())
+        });
+        let (mut settled, warnings) = settled?;
+        let whole: Result<Value> = whole.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let mut whole = whole?;
+        // Some valid files cannot be printed with their variables in them.
+        let raw = raw
+            .ok()
+            .and_then(Result::ok)
+            .map(|(raw, _)| raw)
+            .unwrap_or_default();
+        variables::unescape(&mut settled);
+        variables::unescape(&mut whole);
+        Ok(Self {
+            settled,
+            whole,
+            raw,
+            warnings,
+        })
+    }
+
+    fn dormant(&self) -> Vec<ObjectId> {
+        let mut dormant = Vec::new();
+        for (section, kind) in [
+            ("services", SERVICE),
+            ("networks", NETWORK),
+            ("volumes", VOLUME),
+        ] {
+            let inactive = entries(&self.whole[section])
+                .filter(|(key, _)| self.settled[section].get(key).is_none());
+            dormant.extend(inactive.map(|(key, body)| {
+                compose::id(
+                    kind,
+                    if kind == SERVICE {
+                        key
+                    } else {
+                        text(&body["name"])
+                    },
+                )
+            }));
+        }
+        dormant
+    }
+}
+
+struct Translator<'a> {
+    app: &'a str,
+    views: &'a Views,
+    options: &'a Options,
+    origin: Origin,
+    shipper: Shipper<'a>,
+    manifests: Manifests,
+}
+
+impl Translator<'_> {
+    fn translate(&mut self) {
+        let settled = &self.views.settled;
+        for (key, _) in entries(settled)
+            .filter(|(key, _)| !key.starts_with("x-") && !SECTIONS.contains(&key.as_str()))
+        {
+            let place = self.origin.within(&FieldPath::of(&[key]));
+            self.manifests.errors.push(
+                Error::new(format!("`{key}` is not supported"))
+                    .at(place.place())
+                    .hint("remove it"),
+            );
+        }
+        for (section, kind) in [("networks", NETWORK), ("volumes", VOLUME)] {
+            for (key, body) in entries(&settled[section]) {
+                let mut fields: Map<String, Value> = body.as_object().cloned().unwrap_or_default();
+                fields.retain(|field, value| field != "name" && *value != json!({}));
+                fields.insert("key".to_owned(), key.as_str().into());
+                self.add(
+                    kind,
+                    text(&body["name"]),
+                    &[section, key],
+                    Ok(fields.into()),
+                );
+            }
+        }
+        let mut has_routes = false;
+        for (name, service) in entries(&settled["services"]) {
+            let origin = self.origin.within(&FieldPath::of(&["services", name]));
+            let body = self.service(name, service.clone(), &origin);
+            has_routes |= body.as_ref().is_ok_and(compose::is_published);
+            self.add(SERVICE, name, &["services", name], body);
+        }
+        if has_routes {
+            let body = json!({"key": "regatta-ingress", "internal": true});
+            self.add(NETWORK, &compose::ingress_network(self.app), &[], Ok(body));
+        }
+    }
+
+    fn add(&mut self, kind: &str, name: &str, path: &[&str], body: Result<Value>) {
+        let origin = self.origin.within(&FieldPath::of(path));
+        let body = body.map_err(|error| error.about(&compose::id(kind, name)).at(origin.place()));
+        let object = body.and_then(|mut body| {
+            (body["apiVersion"], body["kind"], body["metadata"]) =
+                (API_VERSION.into(), kind.into(), json!({"name": name}));
+            Object::new(body, origin)
+        });
+        match object {
+            Ok(object) => self.manifests.objects.push(object),
+            Err(error) => self.manifests.errors.push(error),
+        }
+    }
+
+    fn service(&mut self, name: &str, mut service: Value, origin: &Origin) -> Result<Value> {
+        let (settled, written) = (&self.views.settled, &self.views.whole["services"][name]);
+        service["image"] = image(self.app, name, &service).into();
+        if let Some(fields) = service.as_object_mut() {
+            // These are for Compose's own commands, or have had their effect by now.
+            fields.retain(|key, value| {
+                !value.is_null()
+                    && !["attach", "build", "develop", "profiles"].contains(&key.as_str())
+            });
+        }
+        if let Some(Value::Object(environment)) = service.get_mut("environment") {
+            environment.retain(|_, value| !value.is_null());
+        }
+        if let Some(networks) = service.get_mut("networks") {
+            let real = |(key, settings): (&String, &Value)| {
+                (
+                    text(&settled["networks"][key]["name"]).to_owned(),
+                    if settings.is_null() {
+                        json!({})
+                    } else {
+                        settings.clone()
+                    },
+                )
+            };
+            *networks = entries(networks).map(real).collect();
+        }
+        for mount in service
+            .get_mut("volumes")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            if mount["type"] == "volume" && mount["source"].is_string() {
+                mount["source"] = settled["volumes"][text(&mount["source"])]["name"].clone();
+            }
+        }
+        self.shipper.ship(&mut service, written, origin)?;
+        let context = extensions::Context {
+            app: self.app,
+            service: name,
+            domain: self.options.domain.as_deref(),
+            folder: &self.shipper.folder,
+            origin,
+        };
+        extensions::add(&mut service, written, &context)?;
+        Ok(service)
+    }
+}
+
+/// Compose names an image that it builds after the project and the service.
+fn image(app: &str, name: &str, service: &Value) -> String {
+    service["image"]
+        .as_str()
+        .map_or_else(|| format!("{app}-{name}"), str::to_owned)
+}

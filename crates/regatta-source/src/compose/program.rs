@@ -1,0 +1,199 @@
+//! Finds a Compose project, and runs Compose on it, so that a file means what it means there.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use regatta_core::origin::Place;
+use regatta_core::{Error, Result};
+use serde_json::Value;
+
+/// In the order in which Compose prefers them.
+const NAMES: [&str; 4] = [
+    "compose.yaml",
+    "compose.yml",
+    "docker-compose.yml",
+    "docker-compose.yaml",
+];
+const PROGRAMS: [(&str, &[&str]); 2] = [("docker", &["compose"]), ("docker-compose", &[])];
+
+/// The files of a project.
+#[derive(Clone, Debug)]
+pub struct Files {
+    /// The main file, and the override that Compose would add to it.
+    pub(super) paths: Vec<PathBuf>,
+}
+
+/// Compose, set up for one project.
+pub struct Program {
+    pub(super) files: Files,
+    pub(super) flags: Vec<std::ffi::OsString>,
+}
+
+pub(super) struct Printed {
+    pub output: Vec<u8>,
+    pub warnings: String,
+}
+
+impl Files {
+    /// `Some` if `path` is a Compose file, or a folder with one.
+    pub fn find(path: &Path) -> Option<Self> {
+        if !path.is_dir() {
+            return is_compose_file(path).then(|| Self {
+                paths: vec![path.to_owned()],
+            });
+        }
+        let entries: Vec<PathBuf> = path
+            .read_dir()
+            .ok()?
+            .filter_map(|entry| Some(entry.ok()?.path()))
+            .collect();
+        let named = |name: &str| {
+            entries
+                .iter()
+                .find(|entry| {
+                    entry
+                        .file_name()
+                        .is_some_and(|found| found.eq_ignore_ascii_case(name))
+                })
+                .cloned()
+        };
+        if let Ok(listed) = std::env::var("COMPOSE_FILE") {
+            let paths = std::env::split_paths(&listed)
+                .map(|file| path.join(file))
+                .collect::<Vec<_>>();
+            if !listed.is_empty() && paths.iter().all(|file| file.is_file()) {
+                return Some(Self { paths });
+            }
+        }
+        let main = NAMES.into_iter().find_map(named)?;
+        let overlay = NAMES
+            .into_iter()
+            .find_map(|name| named(&name.replace('.', ".override.")));
+        Some(Self {
+            paths: std::iter::once(main).chain(overlay).collect(),
+        })
+    }
+
+    pub(super) fn main(&self) -> &Path {
+        &self.paths[0]
+    }
+
+    pub(super) fn folder(&self) -> PathBuf {
+        let absolute = std::path::absolute(self.main()).unwrap_or_default();
+        let folder = absolute.parent().unwrap_or(&absolute);
+        folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+    }
+
+    pub(super) fn place(&self) -> Place {
+        Place::new(
+            self.main()
+                .strip_prefix(".")
+                .unwrap_or(self.main())
+                .display()
+                .to_string(),
+            None,
+        )
+    }
+}
+
+/// Manifests have a `kind`, and never a `services` at the top.
+fn is_compose_file(file: &Path) -> bool {
+    const LARGEST: u64 = 4 << 20;
+    let has_name = file
+        .file_name()
+        .is_some_and(|found| NAMES.iter().any(|name| found.eq_ignore_ascii_case(name)));
+    let has_services = || {
+        let bytes = std::fs::read(file).unwrap_or_default();
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let has = |key: &str| text.lines().any(|line| line.starts_with(key));
+        !has("kind:") && has("services:")
+    };
+    has_name
+        || (file
+            .metadata()
+            .is_ok_and(|found| found.is_file() && found.len() < LARGEST)
+            && has_services())
+}
+
+impl Program {
+    pub(super) fn json(&self, words: &[&str], input: Option<&Value>) -> Result<(Value, String)> {
+        let Printed { output, warnings } =
+            self.run(&[words, &["--format", "json"]].concat(), &[], input)?;
+        let value = serde_json::from_slice(&output).map_err(|_| {
+            Error::new("Compose printed no JSON").hint("Regatta needs Compose 2.24 or later")
+        })?;
+        Ok((value, warnings))
+    }
+
+    /// `input` is merged in as a last file.
+    pub(super) fn run(
+        &self,
+        words: &[&str],
+        variables: &[(&str, String)],
+        input: Option<&Value>,
+    ) -> Result<Printed> {
+        for (program, start) in PROGRAMS {
+            let mut command = Command::new(program);
+            command
+                .args(start)
+                .args(&self.flags)
+                .envs(variables.iter().cloned());
+            for file in self
+                .files
+                .paths
+                .iter()
+                .map(PathBuf::as_path)
+                .chain(input.map(|_| Path::new("-")))
+            {
+                command.arg("--file").arg(file);
+            }
+            let ran = match complete(command.args(words), input) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                ran => ran.map_err(|error| Error::new(format!("cannot run {program}: {error}")))?,
+            };
+            let warnings = String::from_utf8_lossy(&ran.stderr).into_owned();
+            if ran.status.success() {
+                return Ok(Printed {
+                    output: ran.stdout,
+                    warnings,
+                });
+            }
+            // Without the plugin, `docker` takes Compose's flags for its own.
+            if program == "docker" && !has_plugin() {
+                continue;
+            }
+            let printed = [String::from_utf8_lossy(&ran.stdout).as_ref(), &warnings].join("\n");
+            let lines: Vec<&str> = printed
+                .lines()
+                .filter(|line| !line.trim().is_empty() && !line.contains("level=warning"))
+                .collect();
+            let last = lines[lines.len().saturating_sub(20)..].join("\n");
+            return Err(Error::new(format!("Compose says: {last}")).at(&self.files.place()));
+        }
+        Err(
+            Error::new("a Compose file needs Docker Compose, which is not installed")
+                .hint("install it: https://docs.docker.com/compose/install/"),
+        )
+    }
+}
+
+fn has_plugin() -> bool {
+    Command::new("docker")
+        .args(["compose", "version"])
+        .output()
+        .is_ok_and(|ran| ran.status.success())
+}
+
+fn complete(command: &mut Command, input: Option<&Value>) -> io::Result<std::process::Output> {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    if let Some((mut pipe, input)) = child.stdin.take().zip(input) {
+        // If it ends without reading, its own error says more.
+        drop(pipe.write_all(input.to_string().as_bytes()));
+    }
+    child.wait_with_output()
+}
