@@ -24,6 +24,15 @@ const WITHOUT_A_CONTAINER: [&str; 7] = [
     "x-pre_deploy",
 ];
 
+const SIZES: [&str; 6] = [
+    "mem_limit",
+    "mem_reservation",
+    "memswap_limit",
+    "shm_size",
+    "deploy.resources.limits.memory",
+    "deploy.resources.reservations.memory",
+];
+
 /// `before` is the service as it was last written.
 pub fn of(course: &Course, before: Option<&Object>, app: &str) -> Vec<Divergence> {
     let new = course.service.spec();
@@ -119,12 +128,31 @@ fn between(old: &Value, new: &Value) -> Vec<Difference> {
                 .join(", ")
                 .into();
         }
+        for path in SIZES
+            .iter()
+            .filter_map(|path| path.parse::<FieldPath>().ok())
+        {
+            if let Some(size) = path.get_mut(&mut spec) {
+                *size = in_units(size);
+            }
+        }
         for section in ["deploy", "environment", "files"] {
             spec[section] = spec.get(section).cloned().unwrap_or_else(|| json!({}));
         }
         spec
     };
     diff(&comparable(old), &comparable(new))
+}
+
+/// Compose prints sizes in bytes, which is not how they were written.
+fn in_units(bytes: &Value) -> Value {
+    let count: u64 = text(bytes).parse().unwrap_or(0);
+    let fits = |(shift, _): &(u32, &str)| count > 0 && count.trailing_zeros() >= *shift;
+    let unit = [(30, "g"), (20, "m"), (10, "k")].into_iter().find(fits);
+    unit.map_or_else(
+        || bytes.clone(),
+        |(shift, unit)| format!("{}{unit}", count >> shift).into(),
+    )
 }
 
 /// As far as a container that Compose made tells what it was made from.

@@ -165,8 +165,9 @@ impl Config {
         replicas: usize,
     ) -> String {
         let slots = replicas.max(1).next_multiple_of(SLOTS);
+        // Without `tcp/`, Caddy takes the start of the path for a network and adds a port.
         let placeholders: Vec<String> = (0..slots)
-            .map(|slot| format!("{{file.{APPS}/{app}/{key}.{slot}}}"))
+            .map(|slot| format!("tcp/{{file.{APPS}/{app}/{key}.{slot}}}"))
             .collect();
         self.upstreams.insert(
             key,
@@ -182,7 +183,7 @@ impl Config {
 
 /// A Caddyfile as a person wants to read it: without the slots and the tuning.
 pub fn abridged(caddyfile: &str) -> String {
-    let shorten = |line: &str| match line.split_once(&format!("{{file.{APPS}/")) {
+    let shorten = |line: &str| match line.split_once(&format!("tcp/{{file.{APPS}/")) {
         Some((before, _)) => format!(
             "{before}…{}\n",
             line.rsplit_once('}').map_or("", |(_, after)| after)
