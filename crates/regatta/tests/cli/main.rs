@@ -7,6 +7,7 @@ mod connection;
 mod contract;
 mod custom_health;
 mod deleting;
+mod docker;
 mod drift;
 mod faults;
 mod fingerprint;

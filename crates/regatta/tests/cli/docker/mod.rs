@@ -1,0 +1,4 @@
+//! Compose projects on the lab's real Docker hosts.
+
+mod lifecycle;
+mod site;
