@@ -114,7 +114,11 @@ fn leaves(
 ) {
     match value {
         Value::Object(fields) if !fields.is_empty() => {
-            let in_path = |name: &String| matches!(path.steps().last(), Some(Step::Keyed(keys)) if keys.iter().any(|(key, _)| key == name));
+            let keys = match path.steps().last() {
+                Some(Step::Keyed(keys)) => keys.as_slice(),
+                _ => &[],
+            };
+            let in_path = |name: &String| keys.iter().any(|(key, _)| key == name);
             let only_keys = fields.keys().all(in_path);
             for (name, inner) in fields
                 .iter()

@@ -209,12 +209,10 @@ impl Steps<'_> {
             self.timeout_in_words()
         ));
         match verb {
-            Verb::Create | Verb::Update => {
-                error.hint("run again to continue, with a longer --timeout")
-            }
-            Verb::Replace | Verb::Delete => {
-                error.hint("a finalizer may be holding the old object; once it is gone, run again")
-            }
+            Verb::Update => error.hint("run again to continue, with a longer --timeout"),
+            _ => error.hint(
+                "a finalizer may be holding an old object; run again, or with a longer --timeout",
+            ),
         }
     }
 

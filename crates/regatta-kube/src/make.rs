@@ -290,7 +290,10 @@ async fn delete(
     finish: Finish,
 ) -> Result<(), Failure> {
     // A Job's pods would be orphaned by default.
-    let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid, "resourceVersion": version}});
+    let options = json!({
+        "propagationPolicy": "Background",
+        "preconditions": {"uid": uid, "resourceVersion": version},
+    });
     match release
         .api()
         .send(&Request::delete(path.to_owned(), &options))

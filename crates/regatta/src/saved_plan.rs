@@ -137,8 +137,8 @@ impl SavedPlan {
         Ok(if absolute.exists() { absolute } else { given })
     }
 
-    /// Fills in what the plan settles. A flag that says otherwise is refused, but for the context and the hosts,
-    /// whose names differ between machines; the target's identity is checked instead.
+    /// Fills in what the plan settles, and refuses a flag that says otherwise. The names of contexts
+    /// and hosts differ between machines, so those may; the target's identity is checked instead.
     pub fn settle(&self, flags: &mut arguments::Release, comparison: &Comparison) -> Result<()> {
         let address = &self.release.address;
         let differs = |flag: &Option<String>, planned: &String| {

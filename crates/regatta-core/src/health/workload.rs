@@ -87,7 +87,8 @@ pub(super) fn stateful_set(set: &Value) -> Verdict {
         replicas.verdict_on_delete()
     } else if rollout.phase == Phase::PartitionReached && replicas.shortfall().is_none() {
         Verdict::healthy(format!(
-            "partition reached with {}/{} updated; lower `spec.updateStrategy.rollingUpdate.partition` to update the rest",
+            "partition reached with {}/{} updated; \
+             lower `spec.updateStrategy.rollingUpdate.partition` to update the rest",
             replicas.updated, replicas.desired
         ))
     } else {

@@ -134,7 +134,11 @@ async fn run(plugin: &ExecConfig) -> Result<Issued> {
     let failed = |reason: String| Error::new(format!("the credential plugin `{program}` {reason}"));
     let interactive =
         plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
-    let mut info = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": interactive}});
+    let mut info = json!({
+        "apiVersion": plugin.api_version,
+        "kind": "ExecCredential",
+        "spec": {"interactive": interactive},
+    });
     if let Some(cluster) = &plugin.cluster {
         info["spec"]["cluster"] = json!(cluster);
     }

@@ -128,7 +128,7 @@ impl From<Failure> for Error {
                 let hint = if reason.contains("certificate") {
                     "check the context's certificate authority and tls-server-name"
                 } else {
-                    "check that the cluster is up and that this machine can reach it, or pick another --context"
+                    "check that the cluster is up and in reach, or pick another --context"
                 };
                 Self::of(
                     Category::Unreachable,

@@ -29,5 +29,6 @@ mod safeguards;
 mod saved_plans;
 mod scene;
 mod stock;
+mod terminal;
 mod validation;
 mod webhook;

@@ -9,7 +9,8 @@ use crate::scene::{Scene, run};
 fn replacing_an_owner_of_claims_takes_both_flags() {
     let scene = Scene::on("c2");
     scene.apply(&web("", ""));
-    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": scene.live("deployment/web")["metadata"]["uid"]});
+    let uid = scene.live("deployment/web")["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid});
     scene.kubectl_with("apply -f -", &claim("data")).succeeds();
     scene.patch_as(
         "operator",

@@ -202,8 +202,12 @@ fn blocked_by_old_pod(object: &Value, revision: &Revision) -> Option<Finding> {
     let is_broken =
         |pod: &&Value| !is_deleting(pod) && !pod::findings(pod, &[], &Events::new(&[])).is_empty();
 
-    (is_ordered && revision.old_pods.iter().any(is_broken))
-        .then(|| Finding::new("a broken pod of an earlier revision blocks the rollout; delete that pod to have it replaced"))
+    (is_ordered && revision.old_pods.iter().any(is_broken)).then(|| {
+        Finding::new(
+            "a broken pod of an earlier revision blocks the rollout; \
+                 delete that pod to have it replaced",
+        )
+    })
 }
 
 /// A claim has no volume, or a load balancer no address, and its controller has said why.
