@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `files` | by path in the container: `content` in base64 (none for a folder), `mode`, `uid`, `gid`, `secret` |
 //! | `pins` | by platform: the `id` or `digest` that `image` stands for |
+//! | `variables` | by name: the secret values that Compose filled into other keys than `environment`, to be masked |
 //! | `x-ports` | `HOSTNAME:PORT/SCHEME` for each route; host ports have moved to `ports` |
 //!
 //! A mount of the type `shipped` is filled from `files`.
@@ -27,6 +28,9 @@ pub const VOLUME: &str = "Volume";
 
 /// On a remote host, each app's writable folders are in a folder of its name in here.
 pub const DATA_FOLDER: &str = "/var/lib/regatta";
+
+/// Stands for `..` in the path of such a folder.
+pub const PARENT_FOLDER: &str = "_up";
 
 /// What a render knows beyond the objects, and a stored revision does not.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +65,7 @@ pub fn is_published(service: &Value) -> bool {
 /// Whether the field of a service is hidden in plans, whatever its value.
 pub fn is_secret_field(path: &FieldPath) -> bool {
     path.starts_with(&["environment"])
+        || path.starts_with(&["variables"])
         || path.starts_with(&["x-pre_deploy", "environment"])
         || (path.starts_with(&["files"]) && path.last_field() == Some("content"))
 }

@@ -30,16 +30,25 @@ const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
-const SECRET_WORDS: [&str; 8] = [
+const SECRET_WORDS: [&str; 7] = [
     "PASS",
     "PWD",
     "_PW",
     "SECRET",
     "TOKEN",
-    "KEY",
     "CREDENTIAL",
     "SALT",
 ];
+
+/// Whether a variable's name suggests that its value is a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_uppercase();
+    let is_a_key = |word: &str| word.ends_with("KEY") || word.ends_with("KEYS");
+    let suggests_one = SECRET_WORDS.iter().any(|word| name.contains(word))
+        || name.split(|c: char| !c.is_ascii_alphabetic()).any(is_a_key);
+    // `PASSWORD_FILE` only says where the secret is, and `PWD` is the working folder.
+    suggests_one && !name.ends_with("_FILE") && name != "PWD"
+}
 
 /// The secret values of a release, in each spelling in which they may turn up.
 #[derive(Default)]
@@ -94,16 +103,20 @@ impl Mask {
         for (_, file) in entries(&service["files"]).filter(|(_, file)| file["secret"] == true) {
             self.add_encoded(text(&file["content"]));
         }
-        for (name, value) in
-            entries(&service["environment"]).chain(entries(&service["x-pre_deploy"]["environment"]))
-        {
-            let (name, value) = (name.to_uppercase(), text(value));
+        let sections = [
+            &service["environment"],
+            &service["x-pre_deploy"]["environment"],
+            &service["variables"],
+        ];
+        for (name, value) in sections.into_iter().flat_map(entries) {
+            let value = text(value);
             let login = value
                 .split_once("://")
                 .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-            if SECRET_WORDS.iter().any(|word| name.contains(word)) {
+            if is_secret_name(name) {
                 self.add_encoded(&BASE64_STANDARD.encode(value));
-            } else if let Some((_, password)) = login {
+            }
+            if let Some((_, password)) = login {
                 self.add_encoded(&BASE64_STANDARD.encode(password));
             }
         }
@@ -252,6 +265,22 @@ pub(crate) mod tests {
     fn overlapping_values_leave_no_remainder() {
         let mask = mask(&json!({"a": "abcdefgh12", "b": "gh12345678"}));
         assert_eq!(mask.text("<abcdefgh12345678>"), "<(hidden)>");
+    }
+
+    #[test]
+    fn a_name_that_only_resembles_a_secret_is_none() {
+        let names = [
+            "db_password",
+            "APIKEY",
+            "KEY_2",
+            "KEYCLOAK_URL",
+            "TOKEN_FILE",
+            "PWD",
+        ];
+        assert_eq!(
+            names.map(is_secret_name),
+            [true, true, true, false, false, false]
+        );
     }
 
     #[test]

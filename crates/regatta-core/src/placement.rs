@@ -89,7 +89,7 @@ pub fn place(demands: &[Demand], hosts: Vec<Host>) -> Vec<Result<Placed>> {
         for &member in &group {
             results[member] = candidates
                 .clone()
-                .and_then(|(hosts, placed)| placer.spread(&demands[member], &hosts, placed));
+                .and_then(|(hosts, tied_by)| placer.spread(&demands[member], &hosts, tied_by));
         }
     }
     results
@@ -127,8 +127,8 @@ struct Placer<'a> {
 }
 
 impl Placer<'_> {
-    /// The hosts over which the members of a group may spread, and what to say about that.
-    fn candidates(&self, group: &[usize]) -> Result<(Vec<usize>, Placed)> {
+    /// The hosts over which the members of a group may spread, and the tie that holds them together.
+    fn candidates(&self, group: &[usize]) -> Result<(Vec<usize>, Option<String>)> {
         let members: Vec<&Demand> = group.iter().map(|&member| &self.demands[member]).collect();
         let all = || 0..self.hosts.len();
         let mut hosts: Vec<usize> = all()
@@ -156,14 +156,14 @@ impl Placer<'_> {
             error.hint("change x-machines, or pass --allow-swarm so that networks span hosts")
         };
         match members[..] {
-            [only] if only.replicas == Some(0) => return Ok((Vec::new(), Placed::default())),
+            [only] if only.replicas == Some(0) => return Ok((Vec::new(), None)),
             [_] if hosts.is_empty() => {
                 return Err(
                     Error::new("no host meets its x-machines and placement constraints")
                         .hint("check them against --host"),
                 );
             }
-            [only] if only.replicas.is_none() => return Ok((hosts, Placed::default())),
+            [only] if only.replicas.is_none() => return Ok((hosts, None)),
             _ if hosts.is_empty() => return Err(tied()),
             _ => {}
         }
@@ -179,19 +179,15 @@ impl Placer<'_> {
                 .iter()
                 .find(|name| !self.hosts[host].data.contains(**name))
         };
-        let mut strands = None;
-        if hosts.iter().any(|&host| lacking(host).is_none()) {
+        let has_the_data = hosts.iter().any(|&host| lacking(host).is_none());
+        if has_the_data {
             hosts.retain(|&host| lacking(host).is_none());
         } else if members.len() > 1 && all().all(|host| lacking(host).is_some()) {
             return Err(tied());
-        } else if let Some(&name) = lacking(hosts[0]) {
-            let holder = self.hosts.iter().find(|host| host.data.contains(name));
-            strands =
-                holder.map(|holder| format!("{name} is on {}, and would stay there", holder.name));
         }
 
         // Replicas that each made a volume of their own would not have the same data.
-        if members.len() > 1 || existing.len() < data.len() || strands.is_some() {
+        if members.len() > 1 || existing.len() < data.len() || !has_the_data {
             let running = |host: usize| {
                 members
                     .iter()
@@ -212,17 +208,15 @@ impl Placer<'_> {
             });
             hosts.truncate(1);
         }
-        Ok((
-            hosts,
-            Placed {
-                replicas: Vec::new(),
-                strands,
-                tied_by: tied_by.filter(|_| self.hosts.len() > 1),
-            },
-        ))
+        Ok((hosts, tied_by.filter(|_| self.hosts.len() > 1)))
     }
 
-    fn spread(&mut self, demand: &Demand, candidates: &[usize], placed: Placed) -> Result<Placed> {
+    fn spread(
+        &mut self,
+        demand: &Demand,
+        candidates: &[usize],
+        tied_by: Option<String>,
+    ) -> Result<Placed> {
         let wanted = demand.replicas.unwrap_or(candidates.len());
         let most = if demand.replicas.is_none() || demand.is_exclusive || !demand.ports.is_empty() {
             1
@@ -259,7 +253,27 @@ impl Placer<'_> {
                     .map(|port| (port.clone(), demand.name.clone())),
             );
         }
-        Ok(Placed { replicas, ..placed })
+        Ok(Placed {
+            strands: self.stranded(demand, &replicas),
+            replicas,
+            tied_by,
+        })
+    }
+
+    /// A volume of the same name on another host is other data than the one in use.
+    fn stranded(&self, demand: &Demand, replicas: &[usize]) -> Option<String> {
+        demand.replicas.filter(|&count| count > 0)?;
+        demand.data.iter().find_map(|name| {
+            let mut holders: Vec<usize> = (0..self.hosts.len())
+                .filter(|&host| self.hosts[host].data.contains(name))
+                .collect();
+            if holders.iter().any(|&host| demand.running[host] > 0) {
+                holders.retain(|&host| demand.running[host] > 0);
+            }
+            let holder = &self.hosts[*holders.first()?].name;
+            let is_left = holders.iter().all(|&host| replicas[host] == 0);
+            is_left.then(|| format!("{name} is on {holder}, and would stay there"))
+        })
     }
 
     fn clash(&self, demand: &Demand, host: usize) -> Option<&(Port, String)> {
@@ -270,12 +284,23 @@ impl Placer<'_> {
     }
 
     fn no_room(&self, demand: &Demand, candidates: &[usize], wanted: usize) -> Error {
-        match candidates.iter().find_map(|&host| Some((host, self.clash(demand, host)?))) {
-            Some((host, (port, holder))) => Error::new(format!("port {port} on {} is taken by {holder}", self.hosts[host].name))
-                .hint("free the port, or publish another; HTTP services can share ports 80 and 443 through x-ports"),
-            None => Error::new(format!("its {wanted} replicas each need a host of their own, and it can use {}", candidates.len()))
-                .hint("a fixed host port, address or container_name exists once on a host; publish through x-ports instead"),
+        let clash = candidates
+            .iter()
+            .find_map(|&host| Some((&self.hosts[host].name, self.clash(demand, host)?)));
+        if let Some((host, (port, holder))) = clash {
+            return Error::new(format!("port {port} on {host} is taken by {holder}")).hint(
+                "free the port, or publish another; \
+                 HTTP services can share ports 80 and 443 through x-ports",
+            );
         }
+        let usable = candidates.len();
+        Error::new(format!(
+            "its {wanted} replicas each need a host of their own, and it can use {usable}"
+        ))
+        .hint(
+            "a fixed host port, address or container_name exists once on a host; \
+             publish through x-ports instead",
+        )
     }
 }
 
@@ -369,14 +394,23 @@ mod tests {
         assert!(place(&[on_80(3), on_80(1)], hosts())[1].is_err());
     }
 
+    fn any_demand() -> impl Strategy<Value = Demand> {
+        let running = [0..3usize, 0..3, 0..3];
+        (0..5usize, 0..4usize, running).prop_map(|(count, tie, running)| Demand {
+            ties: vec![tie.to_string()],
+            running: running.into(),
+            ..demand(count)
+        })
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn placing_again_moves_nothing(services in prop::collection::vec((0..5usize, 0..4usize, [0..3usize, 0..3, 0..3]), 1..6)) {
-            let mut demands: Vec<Demand> = (services.iter())
-                .map(|&(count, tie, running)| Demand { ties: vec![tie.to_string()], running: running.into(), ..demand(count) })
-                .collect();
+        fn placing_again_moves_nothing(mut demands in prop::collection::vec(any_demand(), 1..6)) {
             let first = replicas(&demands, hosts());
             for (demand, placed) in demands.iter_mut().zip(&first) {
                 prop_assert_eq!(Some(placed.iter().sum()), demand.replicas);

@@ -60,7 +60,12 @@ pub async fn place(
         .await?;
 
     // Files get into a volume only through a container, which does not have to run.
-    let carrier = json!({"Image": image, "Cmd": ["none"], "Labels": scratch::labels(app, service.name()), "HostConfig": {"Binds": [format!("{name}:{MOUNT}")], "NetworkMode": "none"}});
+    let carrier = json!({
+        "Image": image,
+        "Cmd": ["none"],
+        "Labels": scratch::labels(app, service.name()),
+        "HostConfig": {"Binds": [format!("{name}:{MOUNT}")], "NetworkMode": "none"},
+    });
     let carrier = container::create(engine, None, &carrier).await?;
     let fill = async {
         let probe = Request::new(Method::HEAD, &["containers", &carrier, "archive"])

@@ -52,19 +52,20 @@ impl Host {
     /// A constraint as Swarm writes it, such as `engine.labels.zone == a`.
     pub fn meets(&self, constraint: &str) -> Result<bool> {
         let unknown = || {
-            Error::new(format!("the constraint `{constraint}` is not supported"))
-                .hint("compare node.hostname, node.role, node.platform.os, node.platform.arch or engine.labels.NAME with == or !=")
+            Error::new(format!("the constraint `{constraint}` is not supported")).hint(
+                "compare node.hostname, node.role, node.platform.os, node.platform.arch \
+                 or engine.labels.NAME with == or !=",
+            )
         };
         let is_negated = constraint.contains("!=");
         let (key, wanted) = constraint
             .split_once(if is_negated { "!=" } else { "==" })
             .ok_or_else(unknown)?;
         let (key, wanted) = (key.trim(), wanted.trim());
-        let holds = match (
-            key,
-            key.strip_prefix("engine.labels.")
-                .or(key.strip_prefix("node.labels.")),
-        ) {
+        let label = key
+            .strip_prefix("engine.labels.")
+            .or(key.strip_prefix("node.labels."));
+        let holds = match (key, label) {
             (_, Some(label)) => items(&self.info["Labels"])
                 .iter()
                 .any(|pair| text(pair).split_once('=') == Some((label, wanted))),

@@ -6,26 +6,29 @@ use regatta_core::path::{FieldPath, Step};
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
+use crate::release::Release;
 use crate::translate::COPIED;
 
 /// Keys of a service beside the ones that are copied as they are. A key that has no entries below
 /// it here is taken whole.
 const SERVICE_KEYS: &str = "\
-    blkio_config container_name cpus depends_on devices environment expose extra_hosts files gpus image ipc labels \
-    links logging mac_address mem_limit mem_reservation memswap_limit network_mode pid pids_limit pins platform \
-    pull_policy restart scale stop_grace_period tmpfs ulimits volumes_from \
-    deploy.labels deploy.mode deploy.replicas deploy.placement.constraints deploy.update_config.order \
-    deploy.restart_policy.condition deploy.restart_policy.max_attempts \
-    deploy.resources.limits.cpus deploy.resources.limits.memory deploy.resources.limits.pids \
+    blkio_config container_name cpus depends_on devices environment expose extra_hosts files \
+    gpus image ipc labels links logging mac_address mem_limit mem_reservation memswap_limit \
+    network_mode pid pids_limit pins platform pull_policy restart scale stop_grace_period tmpfs \
+    ulimits variables volumes_from deploy.labels deploy.mode deploy.replicas \
+    deploy.placement.constraints deploy.update_config.order deploy.restart_policy.condition \
+    deploy.restart_policy.max_attempts deploy.resources.limits.cpus \
+    deploy.resources.limits.memory deploy.resources.limits.pids \
     deploy.resources.reservations.memory deploy.resources.reservations.devices \
-    healthcheck.disable healthcheck.interval healthcheck.retries healthcheck.start_interval healthcheck.start_period \
-    healthcheck.test healthcheck.timeout \
-    networks.*.aliases networks.*.driver_opts networks.*.ipv4_address networks.*.ipv6_address networks.*.link_local_ips \
-    networks.*.mac_address networks.*.priority \
-    ports.*.app_protocol ports.*.host_ip ports.*.mode ports.*.name ports.*.protocol ports.*.published ports.*.target \
-    volumes.*.type volumes.*.source volumes.*.target volumes.*.read_only volumes.*.consistency volumes.*.relocated \
-    volumes.*.bind.create_host_path volumes.*.bind.propagation volumes.*.bind.selinux \
-    volumes.*.volume.nocopy volumes.*.volume.subpath volumes.*.tmpfs.size volumes.*.tmpfs.mode";
+    healthcheck.disable healthcheck.interval healthcheck.retries healthcheck.start_interval \
+    healthcheck.start_period healthcheck.test healthcheck.timeout networks.*.aliases \
+    networks.*.driver_opts networks.*.ipv4_address networks.*.ipv6_address \
+    networks.*.link_local_ips networks.*.mac_address networks.*.priority ports.*.app_protocol \
+    ports.*.host_ip ports.*.mode ports.*.name ports.*.protocol ports.*.published ports.*.target \
+    volumes.*.type volumes.*.source volumes.*.target volumes.*.read_only volumes.*.consistency \
+    volumes.*.relocated volumes.*.bind.create_host_path volumes.*.bind.propagation \
+    volumes.*.bind.selinux volumes.*.volume.nocopy volumes.*.volume.subpath volumes.*.tmpfs.size \
+    volumes.*.tmpfs.mode";
 const NETWORK_KEYS: &str =
     "attachable driver driver_opts enable_ipv6 external internal ipam key labels";
 const VOLUME_KEYS: &str = "driver driver_opts external key labels";
@@ -38,21 +41,25 @@ const RECENT: [(&str, u32, &str); 4] = [
     ("volumes.*.volume.subpath", 45, "26"),
 ];
 
+impl Release {
+    /// The keys that an object of this kind may have, with `*` for any item or name.
+    pub fn supported_keys(kind: &str) -> Vec<&'static str> {
+        match kind {
+            SERVICE => {
+                let copied = COPIED.iter().map(|(key, ..)| *key);
+                SERVICE_KEYS.split(' ').chain(copied).collect()
+            }
+            NETWORK => NETWORK_KEYS.split(' ').collect(),
+            _ => VOLUME_KEYS.split(' ').collect(),
+        }
+    }
+}
+
 /// `api` is the minor number of the oldest API among the hosts.
 pub fn check(object: &Object, api: u32) -> Result<()> {
-    let listed = match object.id.kind.as_str() {
-        SERVICE => SERVICE_KEYS,
-        NETWORK => NETWORK_KEYS,
-        _ => VOLUME_KEYS,
-    };
-    let copied = COPIED
-        .iter()
-        .map(|(key, ..)| *key)
-        .filter(|_| object.id.kind == SERVICE);
-    let known: Vec<Vec<&str>> = listed
-        .split(' ')
+    let known: Vec<Vec<&str>> = Release::supported_keys(&object.id.kind)
+        .into_iter()
         .chain(["apiVersion", "kind", "metadata"])
-        .chain(copied)
         .map(|key| key.split('.').collect())
         .collect();
     let mut refused = Vec::new();

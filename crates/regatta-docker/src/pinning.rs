@@ -2,10 +2,10 @@
 //! for, and the folders that adopted services already have.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures::future::{join_all, try_join_all};
-use regatta_core::compose::{Blank, DATA_FOLDER, SERVICE};
+use regatta_core::compose::{Blank, DATA_FOLDER, PARENT_FOLDER, SERVICE};
 use regatta_core::driver::Driver;
 use regatta_core::object::{Object, items, text};
 use regatta_core::path::{FieldPath, Step};
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::container::{self, Container};
 use crate::endpoint::Endpoint;
+use crate::files;
 use crate::host::Host;
 use crate::images::{self, Pin, Platform};
 use crate::release::Release;
@@ -157,12 +158,8 @@ impl Pinner<'_> {
             .map(|(host, _)| self.service.platform(&host.platform()))
             .collect::<BTreeSet<_>>()
         {
-            let place = self.service.object.place_of(&FieldPath::of(&["image"]));
-            body["pins"][&platform] = json!(
-                self.pin(&platform, built, tags)
-                    .await
-                    .map_err(|error| error.at(&place))?
-            );
+            let pin = self.pin(&platform, built, tags).await;
+            body["pins"][&platform] = json!(pin.map_err(|error| self.blame_the_key(error))?);
         }
         for mount in body
             .get_mut("volumes")
@@ -175,6 +172,19 @@ impl Pinner<'_> {
             }
         }
         Ok(self.service.object.with_body(body))
+    }
+
+    /// An image for a platform that no host has is hard to come by, so that key is the suspect.
+    fn blame_the_key(&self, error: Error) -> Error {
+        let is_native = |host: &Host| self.service.platform(&host.platform()) == host.platform();
+        let place_of = |key| self.service.object.place_of(&FieldPath::of(&[key]));
+        if self.release.hosts.iter().any(is_native) {
+            return error.at(&place_of("image"));
+        }
+        let platform = text(&self.service.spec()["platform"]);
+        error
+            .context(format!("`platform` is {platform}"))
+            .at(&place_of("platform"))
     }
 
     async fn pin(&self, platform: &str, built: &Built, tags: Tags) -> Result<Pin> {
@@ -192,9 +202,14 @@ impl Pinner<'_> {
                 .unwrap_or_else(|| held.clone()),
             (None, None) if tags == Tags::Stay => Pin::default(),
             (None, _) => {
-                self.release
-                    .look_up(name, platform, moves, spec["pull_policy"] != "never")
-                    .await?
+                let may_pull = spec["pull_policy"] != "never";
+                let found = self
+                    .release
+                    .look_up(name, platform, moves, may_pull)
+                    .await?;
+                // A host may have an older build than the local one, which the next plan would take.
+                let newer = self.release.rebuilt(name, platform, &found).await?;
+                newer.unwrap_or(found)
             }
         };
         Ok(held.filter(|held| held.is(&found)).unwrap_or(found))
@@ -230,6 +245,12 @@ impl Pinner<'_> {
                 .as_str()
                 .filter(|_| mount["relocated"] == true)?,
         );
+        let app_folder = Path::new(DATA_FOLDER).join(self.release.app());
+        let relative = wanted.strip_prefix(app_folder).ok()?;
+        let ending: PathBuf = relative
+            .iter()
+            .skip_while(|part| *part == PARENT_FOLDER)
+            .collect();
         let live = self
             .live
             .iter()
@@ -243,14 +264,15 @@ impl Pinner<'_> {
             .chain(written.map(|old| text(&old["source"])));
         let is_the_same = |folder: &&str| {
             !Path::new(folder).starts_with(DATA_FOLDER)
-                && Path::new(folder).file_name() == wanted.file_name()
+                && !files::holds(folder)
+                && Path::new(folder).ends_with(&ending)
         };
         folders.find(is_the_same).map(str::to_owned)
     }
 
     /// The error, if the blank would change a value that is live.
     fn harm(&self, Blank { path, variable, .. }: &Blank) -> Option<Error> {
-        let new = path.get(self.service.spec())?;
+        let new = path.get(self.service.spec()).unwrap_or(&Value::Null);
         let changes_it = match path.steps() {
             [Step::Field(section), Step::Field(name)] if section == "environment" => self
                 .live

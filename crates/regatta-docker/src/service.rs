@@ -16,7 +16,7 @@ use crate::host::Host;
 use crate::images::Pin;
 
 /// Keys that a container is not made from, or that can be changed on a running one.
-const BESIDE_THE_CONTAINER: [&str; 20] = [
+const BESIDE_THE_CONTAINER: [&str; 21] = [
     "container_name",
     "cpu_period",
     "cpu_quota",
@@ -33,6 +33,7 @@ const BESIDE_THE_CONTAINER: [&str; 20] = [
     "pull_policy",
     "restart",
     "scale",
+    "variables",
     "x-caddy",
     "x-machines",
     "x-ports",

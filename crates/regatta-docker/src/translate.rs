@@ -1,5 +1,7 @@
 //! Turns a service into the request that creates its container, as Compose would make it.
 
+mod mounts;
+
 use std::collections::HashMap;
 
 use regatta_core::object::{entries, items, text};
@@ -11,7 +13,7 @@ use crate::service::{Service, duration};
 
 /// Keys that go to the engine as they are: the key, the section, and the engine's name for it.
 /// Sizes come as text and go as numbers.
-pub const COPIED: [(&str, &str, &str); 43] = [
+pub const COPIED: [(&str, &str, &str); 42] = [
     ("command", "", "Cmd"),
     ("domainname", "", "Domainname"),
     ("entrypoint", "", "Entrypoint"),
@@ -54,7 +56,6 @@ pub const COPIED: [(&str, &str, &str); 43] = [
     ("sysctls", HOST, "Sysctls"),
     ("userns_mode", HOST, "UsernsMode"),
     ("uts", HOST, "UTSMode"),
-    ("volume_driver", HOST, "VolumeDriver"),
 ];
 const HOST: &str = "HostConfig";
 const SIZES: [&str; 2] = ["mem_swappiness", "shm_size"];
@@ -91,11 +92,10 @@ pub fn container(service: &Service, around: &Surroundings) -> Value {
             } else {
                 value.clone()
             };
-            (if section.is_empty() {
-                &mut body
-            } else {
-                &mut body[section]
-            })[name] = value;
+            match section {
+                "" => body[name] = value,
+                _ => body[section][name] = value,
+            }
         }
     }
     (body["ExposedPorts"], body[HOST]["PortBindings"]) = ports(spec);
@@ -116,15 +116,12 @@ pub fn container(service: &Service, around: &Surroundings) -> Value {
         host[name] = joined(text(&spec[key])).into();
     }
     host["VolumesFrom"] = each(&spec["volumes_from"], |from| {
-        let (name, mode) = text(from).split_at(text(from).find(':').unwrap_or(text(from).len()));
-        around
-            .companions
-            .get(name)
-            .map_or_else(
-                || mode.trim_start_matches(':').to_owned(),
-                |id| format!("{id}{mode}"),
-            )
-            .into()
+        let from = text(from);
+        let (service, mode) = from.split_at(from.find(':').unwrap_or(from.len()));
+        match around.companions.get(service) {
+            Some(id) => format!("{id}{mode}").into(),
+            None => from.trim_start_matches("container:").into(),
+        }
     });
     host["ExtraHosts"] = each(&spec["extra_hosts"], |entry| {
         text(entry)
@@ -138,12 +135,30 @@ pub fn container(service: &Service, around: &Surroundings) -> Value {
         .collect();
     host["LogConfig"] =
         json!({"Type": spec["logging"]["driver"], "Config": spec["logging"]["options"]});
-    host["Ulimits"] = entries(&spec["ulimits"])
-        .map(|(name, limit)| json!({"Name": name, "Soft": size(limit.get("soft").unwrap_or(limit)), "Hard": size(limit.get("hard").unwrap_or(limit))}))
-        .collect();
+    host["Ulimits"] = entries(&spec["ulimits"]).map(ulimit).collect();
+    unmask_system_paths(host);
     devices(spec, host);
-    (host["Binds"], host["Mounts"]) = mounts(service, around);
+    block_limits(&spec["blkio_config"], host);
+    (host["Binds"], host["Mounts"]) = mounts::of(service, around);
     body
+}
+
+fn ulimit((name, limit): (&String, &Value)) -> Value {
+    let bound = |which: &str| size(limit.get(which).unwrap_or(limit));
+    json!({"Name": name, "Soft": bound("soft"), "Hard": bound("hard")})
+}
+
+/// Docker's own programs act on this option, and the engine does not know it.
+fn unmask_system_paths(host: &mut Value) {
+    let (unmasking, others): (Vec<_>, Vec<_>) = items(&host["SecurityOpt"])
+        .iter()
+        .cloned()
+        .partition(|option| option == "systempaths=unconfined");
+    if !unmasking.is_empty() {
+        host["SecurityOpt"] = others.into();
+        host["MaskedPaths"] = json!([]);
+        host["ReadonlyPaths"] = json!([]);
+    }
 }
 
 /// The settings that the engine can change on a running container. Zero is no limit.
@@ -201,7 +216,11 @@ pub fn endpoints(service: &Service, names: &[&str]) -> Vec<(String, Value)> {
             .copied()
             .chain(items(&settings["aliases"]).iter().map(text))
             .collect();
-        let addresses = json!({"IPv4Address": settings["ipv4_address"], "IPv6Address": settings["ipv6_address"], "LinkLocalIPs": settings["link_local_ips"]});
+        let addresses = json!({
+            "IPv4Address": settings["ipv4_address"],
+            "IPv6Address": settings["ipv6_address"],
+            "LinkLocalIPs": settings["link_local_ips"],
+        });
         let is_fixed = entries(&addresses).any(|(_, value)| !value.is_null());
         let endpoint = json!({
             "Aliases": aliases, "Links": links, "IPAMConfig": is_fixed.then_some(addresses),
@@ -212,14 +231,21 @@ pub fn endpoints(service: &Service, names: &[&str]) -> Vec<(String, Value)> {
     networks.into_iter().map(endpoint).collect()
 }
 
+/// A name without a value unsets the image's variable.
 pub fn environment(variables: &Value) -> Vec<String> {
     entries(variables)
-        .map(|(name, value)| format!("{name}={}", plain(value)))
+        .map(|(name, value)| match value {
+            Value::Null => name.clone(),
+            value => format!("{name}={}", plain(value)),
+        })
         .collect()
 }
 
 fn healthcheck(check: &Value) -> Value {
-    let mut result = json!({"Test": if check["disable"] == true { json!(["NONE"]) } else { check["test"].clone() }, "Retries": check["retries"]});
+    let mut result = json!({"Test": check["test"], "Retries": check["retries"]});
+    if check["disable"] == true {
+        result["Test"] = json!(["NONE"]);
+    }
     for (key, name) in [
         ("interval", "Interval"),
         ("timeout", "Timeout"),
@@ -252,7 +278,8 @@ fn ports(spec: &Value) -> (Value, Value) {
             port["protocol"].as_str().unwrap_or("tcp")
         );
         exposed.insert(inside.clone(), json!({}));
-        let binding = json!({"HostIp": text(&port["host_ip"]), "HostPort": port.get("published").map(plain).unwrap_or_default()});
+        let published = port.get("published").map(plain).unwrap_or_default();
+        let binding = json!({"HostIp": text(&port["host_ip"]), "HostPort": published});
         let known = bindings.entry(inside).or_insert(Value::Null);
         *known = items(known).iter().cloned().chain([binding]).collect();
     }
@@ -264,16 +291,27 @@ fn devices(spec: &Value, host: &mut Value) {
     let (paths, named): (Vec<&Value>, Vec<&Value>) = items(&spec["devices"])
         .iter()
         .partition(|device| text(&device["source"]).starts_with('/'));
-    host["Devices"] = (paths.iter())
-        .map(|device| json!({"PathOnHost": device["source"], "PathInContainer": device.get("target").unwrap_or(&device["source"]), "CgroupPermissions": device["permissions"].as_str().unwrap_or("rwm")}))
-        .collect();
+    let mapping = |device: &Value| {
+        json!({
+            "PathOnHost": device["source"],
+            "PathInContainer": device.get("target").unwrap_or(&device["source"]),
+            "CgroupPermissions": device["permissions"].as_str().unwrap_or("rwm"),
+        })
+    };
+    host["Devices"] = paths.into_iter().map(mapping).collect();
     let request = |device: &Value, extra: Option<&str>| {
         let capabilities: Vec<&str> = items(&device["capabilities"])
             .iter()
             .map(text)
             .chain(extra)
             .collect();
-        json!({"Driver": device["driver"], "Count": device["count"], "DeviceIDs": device["device_ids"], "Capabilities": [capabilities], "Options": device["options"]})
+        json!({
+            "Driver": device["driver"],
+            "Count": device["count"],
+            "DeviceIDs": device["device_ids"],
+            "Capabilities": [capabilities],
+            "Options": device["options"],
+        })
     };
     let reserved = items(&spec["deploy"]["resources"]["reservations"]["devices"])
         .iter()
@@ -289,13 +327,16 @@ fn devices(spec: &Value, host: &mut Value) {
                 .map(|device| json!({"Driver": "cdi", "DeviceIDs": [device["source"]]})),
         )
         .collect();
+}
 
-    let blocks = &spec["blkio_config"];
+fn block_limits(blocks: &Value, host: &mut Value) {
+    // Compose prints the keys of these devices with capitals, unlike any other.
+    let limit = |device: &Value, name: &str| {
+        let field = |key: &str| device.get(key).unwrap_or(&device[key.to_lowercase()]);
+        json!({"Path": field("Path"), name: size(field(name))})
+    };
     host["BlkioWeight"] = blocks["weight"].clone();
-    host["BlkioWeightDevice"] = each(
-        &blocks["weight_device"],
-        |device| json!({"Path": device["path"], "Weight": device["weight"]}),
-    );
+    host["BlkioWeightDevice"] = each(&blocks["weight_device"], |device| limit(device, "Weight"));
     let rates = [
         ("read_bps", "ReadBps"),
         ("write_bps", "WriteBps"),
@@ -303,96 +344,10 @@ fn devices(spec: &Value, host: &mut Value) {
         ("write_iops", "WriteIOps"),
     ];
     for (key, name) in rates {
-        host[format!("BlkioDevice{name}")] = each(
-            &blocks[format!("device_{key}")],
-            |device| json!({"Path": device["path"], "Rate": size(&device["rate"])}),
-        );
+        host[format!("BlkioDevice{name}")] = each(&blocks[format!("device_{key}")], |device| {
+            limit(device, "Rate")
+        });
     }
-}
-
-/// The engine has two ways to mount. Only the older makes a missing folder and relabels for `SELinux`.
-fn mounts(service: &Service, around: &Surroundings) -> (Value, Value) {
-    let (mut binds, mut mounts) = (Vec::new(), Vec::new());
-    let carried = || {
-        around
-            .predecessor
-            .into_iter()
-            .flat_map(Container::anonymous_volumes)
-    };
-    for mount in service.mounts() {
-        let (source, target, read_only) = (
-            text(&mount["source"]),
-            text(&mount["target"]),
-            mount["read_only"] == true,
-        );
-        let mut bind = |source: &str| {
-            let options = [
-                if read_only { "ro" } else { "rw" },
-                text(&mount["bind"]["selinux"]),
-                text(&mount["bind"]["propagation"]),
-            ];
-            binds.push(format!(
-                "{source}:{target}:{}",
-                options
-                    .into_iter()
-                    .filter(|option| !option.is_empty())
-                    .collect::<Vec<_>>()
-                    .join(",")
-            ));
-        };
-        let mut long = json!({"Type": mount["type"], "Source": source, "Target": target, "ReadOnly": read_only});
-        match text(&mount["type"]) {
-            "shipped" => {
-                long["Type"] = "bind".into();
-                long["Source"] = format!(
-                    "{}{target}",
-                    around.files.as_ref().map_or("", |(_, folder)| folder)
-                )
-                .into();
-            }
-            "bind" if mount["bind"]["create_host_path"] == false => {
-                long["BindOptions"] = json!({"Propagation": mount["bind"]["propagation"]});
-            }
-            "tmpfs" => {
-                long["TmpfsOptions"] = json!({"SizeBytes": size(&mount["tmpfs"]["size"]), "Mode": mount["tmpfs"]["mode"]});
-            }
-            _ if source.is_empty() => {
-                long["Source"] = json!(
-                    carried()
-                        .find(|old| old["Destination"] == target)
-                        .map(|old| &old["Name"])
-                );
-            }
-            _ if entries(&mount["volume"]).next().is_some() => {
-                long["VolumeOptions"] = json!({"NoCopy": mount["volume"]["nocopy"], "Subpath": mount["volume"]["subpath"]});
-            }
-            _ => {
-                bind(source);
-                continue;
-            }
-        }
-        mounts.push(long);
-    }
-    let is_covered = |target: &Value| {
-        let temporary = items(&service.spec()["tmpfs"])
-            .iter()
-            .filter_map(|entry| text(entry).split(':').next());
-        service
-            .mounts()
-            .iter()
-            .map(|mount| text(&mount["target"]))
-            .chain(temporary)
-            .any(|other| target == other)
-    };
-    let from_the_image = carried().filter(|old| !is_covered(&old["Destination"]));
-    mounts.extend(
-        from_the_image.map(
-            |old| json!({"Type": "volume", "Source": old["Name"], "Target": old["Destination"]}),
-        ),
-    );
-    // Mounting the volume itself keeps `docker volume prune` from taking it.
-    mounts.extend(around.files.iter().map(|(volume, _)| json!({"Type": "volume", "Source": volume, "Target": crate::files::MOUNT, "ReadOnly": true})));
-    (binds.into(), mounts.into())
 }
 
 /// Removes what a hook's container must not share with the service's own.

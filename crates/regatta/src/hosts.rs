@@ -22,15 +22,9 @@ impl Invocation {
         tags: Tags,
     ) -> Result<(Release, Source)> {
         let endpoints = endpoints(&release.docker).await?;
+        let is_remote = endpoints.iter().any(|endpoint| !endpoint.is_local());
         let project = match files {
-            Some(files) => Some(
-                self.project(
-                    release,
-                    files,
-                    endpoints.iter().any(|endpoint| !endpoint.is_local()),
-                )
-                .await?,
-            ),
+            Some(files) => Some(self.project(release, files, is_remote).await?),
             None => None,
         };
         let app = match &project {
@@ -49,17 +43,13 @@ impl Invocation {
             .map_or_else(Circumstances::default, |project| {
                 project.circumstances.clone()
             });
-        let driver = Release::connect(
-            &app,
-            endpoints,
-            Settings {
-                proxy_image,
-                allow_swarm,
-                forget,
-                circumstances,
-            },
-        )
-        .await?;
+        let settings = Settings {
+            proxy_image,
+            allow_swarm,
+            forget,
+            circumstances,
+        };
+        let driver = Release::connect(&app, endpoints, settings).await?;
         let Some(mut project) = project else {
             return Ok((driver, Source::default()));
         };
@@ -77,21 +67,13 @@ impl Invocation {
         let objects = driver.pin(objects, &built, tags, &mut errors).await?;
         // Without the services that have errors, the others would be placed wrongly.
         Error::all(errors)?;
-        let desired = Arc::new(Desired::place(
-            objects,
-            Vec::new(),
-            &Scopes::default(),
-            "",
-            &mut Vec::new(),
-        ));
-        Ok((
-            driver,
-            Source {
-                desired,
-                notes,
-                errors: Vec::new(),
-            },
-        ))
+        let desired = Desired::place(objects, Vec::new(), &Scopes::default(), "", &mut Vec::new());
+        let source = Source {
+            desired: Arc::new(desired),
+            notes,
+            errors: Vec::new(),
+        };
+        Ok((driver, source))
     }
 
     pub async fn project_name(&self, release: &arguments::Release, files: Files) -> Result<String> {

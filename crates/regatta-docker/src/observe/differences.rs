@@ -1,16 +1,16 @@
 //! Says how a service differs from what it was, and from its containers.
 
 use regatta_core::diff::{Difference, Edit, diff};
-use regatta_core::object::{Object, text};
+use regatta_core::object::{Object, entries, text};
 use regatta_core::operation::{Condition, Kind};
 use regatta_core::path::FieldPath;
 use regatta_core::survey::Divergence;
 use serde_json::{Value, json};
 
 use super::services::Course;
-use crate::container::{Container, SLOT, is_anonymous};
+use crate::container::{Container, SLOT};
 use crate::images::Pin;
-use crate::service::{Service, is_data_path};
+use crate::service::Service;
 use crate::translate;
 
 /// What can differ between two revisions with no container having to.
@@ -136,12 +136,23 @@ fn between(old: &Value, new: &Value) -> Vec<Difference> {
                 *size = in_units(size);
             }
         }
-        for section in ["deploy", "environment", "files"] {
-            spec[section] = spec.get(section).cloned().unwrap_or_else(|| json!({}));
-        }
         spec
     };
-    diff(&comparable(old), &comparable(new))
+    let (mut old, mut new) = (comparable(old), comparable(new));
+    make_room(&mut old, &new);
+    make_room(&mut new, &old);
+    diff(&old, &new)
+}
+
+/// Gives `spec` an empty map wherever only `other` has a map. A section that comes or goes is then
+/// compared field by field, which is how secret fields are told from the rest.
+fn make_room(spec: &mut Value, other: &Value) {
+    let Some(fields) = spec.as_object_mut() else {
+        return;
+    };
+    for (key, inner) in entries(other).filter(|(_, inner)| entries(inner).next().is_some()) {
+        make_room(fields.entry(key).or_insert_with(|| json!({})), inner);
+    }
 }
 
 /// Compose prints sizes in bytes, which is not how they were written.
@@ -157,7 +168,8 @@ fn in_units(bytes: &Value) -> Value {
 
 /// As far as a container that Compose made tells what it was made from.
 fn from_container(container: &Container, new: &Value) -> Vec<Difference> {
-    let declared = new["environment"].as_object().cloned().unwrap_or_default();
+    let mut declared = new["environment"].as_object().cloned().unwrap_or_default();
+    declared.retain(|_, value| !value.is_null());
     let live: Value = declared
         .keys()
         .filter_map(|name| Some((name.clone(), container.variable(name)?)))
@@ -196,50 +208,4 @@ pub fn adjustments(service: &Service, container: &Container, app: &str) -> Vec<D
 pub fn lifts_a_limit(Difference { path, edit }: &Difference) -> bool {
     !path.starts_with(&["RestartPolicy"])
         && matches!(edit, Edit::Changed(_, new) if new.is_null() || *new == 0 || new == "")
-}
-
-/// How a new container would see other data than its predecessor writes to.
-pub fn other_data(course: &Course) -> Option<String> {
-    let declared = course.service.mounts();
-    let replaced = course
-        .steps
-        .iter()
-        .filter(|step| step.kind.replaces())
-        .filter_map(|step| step.replica);
-    let mut written = replaced
-        .flat_map(|at| course.live[at].mounts())
-        .filter(|mount| mount["RW"] == true);
-    written.find_map(|mount| {
-        let (target, source) = (
-            text(&mount["Destination"]),
-            mount["Name"].as_str().unwrap_or(text(&mount["Source"])),
-        );
-        let is_data = mount["Type"] == "volume"
-            || (mount["Type"] == "bind" && is_data_path(source) && !crate::files::holds(source));
-        let is_the_same = |new: &Value| {
-            std::path::Path::new(text(&new["source"])) == std::path::Path::new(source)
-        };
-        let had = if is_anonymous(source) {
-            "an anonymous volume"
-        } else {
-            source
-        };
-        match declared.iter().find(|new| new["target"] == target) {
-            _ if !is_data => None,
-            Some(new) if is_the_same(new) || new["type"] == "shipped" => None,
-            Some(new)
-                if is_anonymous(source)
-                    && new["type"] == "volume"
-                    && new.get("source").is_none() =>
-            {
-                None
-            }
-            Some(new) => Some(format!(
-                "{target} is {had}, and would be {}",
-                new["source"].as_str().unwrap_or("empty")
-            )),
-            None if is_anonymous(source) || declared.iter().any(is_the_same) => None,
-            None => Some(format!("{target} is {had}, and would not be mounted")),
-        }
-    })
 }

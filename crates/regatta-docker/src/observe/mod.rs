@@ -1,11 +1,14 @@
 //! Compares the hosts with the desired state, and works out the operations that close the gap.
 
+mod data;
 mod differences;
+mod images;
 mod ingress;
+mod placing;
 mod resources;
 mod services;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -23,11 +26,10 @@ use regatta_core::survey::{Finding, Gap, Observation, Pending, Survey, Trial};
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
-use self::services::Course;
+use self::images::Need;
 use crate::container::{self, Container};
 use crate::engine::Request;
 use crate::host::Host;
-use crate::images::Pin;
 use crate::release::Release;
 use crate::service::Service;
 use crate::swarm::Mesh;
@@ -54,14 +56,6 @@ struct Observer<'a> {
     holdings: Vec<Holdings>,
     mesh: Mesh,
     services: Vec<Service>,
-}
-
-/// An image that a host needs for a new container.
-struct Need {
-    host: usize,
-    name: String,
-    platform: String,
-    pin: Pin,
 }
 
 pub async fn survey(release: &Release, desired: &Desired, recorded: &[Entry]) -> Result<Survey> {
@@ -248,83 +242,6 @@ impl<'a> Observer<'a> {
             ..pending(Gap::Missing, Task::Swarm { manager })
         };
         chore("Swarm", self.host_name(manager), json!({}), pending, &[]).map(Some)
-    }
-
-    fn needs(&self, course: &Course) -> Vec<Need> {
-        let service = &course.service;
-        let need = |host: usize| {
-            let platform = service.platform(&self.release.hosts[host].platform());
-            Need {
-                host,
-                name: text(&service.spec()["image"]).to_owned(),
-                pin: service.pin(&platform),
-                platform,
-            }
-        };
-        course
-            .steps
-            .iter()
-            .filter(|step| step.kind.creates())
-            .map(|step| need(step.host))
-            .collect()
-    }
-
-    /// One change for each image that some host lacks.
-    async fn images(
-        &self,
-        mut needs: Vec<Need>,
-        errors: &mut Vec<Error>,
-    ) -> Result<Vec<Observation>> {
-        let mut seen = std::collections::HashSet::new();
-        needs.retain(|need| {
-            need.pin != Pin::default() && seen.insert((need.host, need.pin.clone()))
-        });
-        let found = try_join_all(
-            needs
-                .iter()
-                .map(|need| need.pin.locate(&self.release.hosts[need.host].engine)),
-        )
-        .await?;
-        let mut by_name: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for (
-            Need {
-                host,
-                name,
-                platform,
-                pin,
-            },
-            _,
-        ) in needs
-            .into_iter()
-            .zip(found)
-            .filter(|(_, found)| found.is_none())
-        {
-            match self.release.delivery(&name, &pin).await {
-                Ok(delivery) => by_name
-                    .entry(name)
-                    .or_default()
-                    .push((host, platform, pin, delivery)),
-                Err(error) => errors.push(error),
-            }
-        }
-        let image = |(name, deliveries): (String, Vec<(usize, _, Pin, _)>)| {
-            let notes = vec![format!(
-                "{} goes to {}",
-                deliveries[0].2.short(),
-                self.host_names(deliveries.iter().map(|(host, ..)| *host))
-            )];
-            chore(
-                "Image",
-                &name.clone(),
-                json!({}),
-                Pending {
-                    notes,
-                    ..pending(Gap::Missing, Task::Image { name, deliveries })
-                },
-                &[],
-            )
-        };
-        by_name.into_iter().map(image).collect()
     }
 }
 

@@ -1,23 +1,26 @@
-//! Places each service, and compares its containers with it.
+//! Compares each service with its containers, and says what is to become of them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures::future::try_join_all;
-use regatta_core::compose::{self, SERVICE, ingress_network};
+use regatta_core::compose::{self, SERVICE};
 use regatta_core::digest::Digest;
 use regatta_core::object::{ObjectId, items, text};
 use regatta_core::operation::{self, Condition, Fit, Kind, Operation, Replica, Step};
-use regatta_core::placement::{self, Demand, Placed, Port};
+use regatta_core::placement::Placed;
 use regatta_core::survey::{Finding, Gap, Observation, Pending};
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
 use super::ingress::Ingress;
 use super::{Observer, differences, observation, pending};
-use crate::container::{Container, HASH, MODE, ONE_OFF, PROJECT, SERVICE as SERVICE_LABEL, SLOT};
+use crate::container::{Container, HASH, MODE, SLOT};
 use crate::rollout::Rollout;
-use crate::service::{Service, is_data_path};
+use crate::service::Service;
 use crate::swarm::Mesh;
+
+const WITHOUT_A_SWARM: &str = "services reach each other only on their own host, \
+    so those that share a network stay on one; --allow-swarm lifts that";
 
 /// What is to become of one service.
 pub struct Course {
@@ -30,8 +33,25 @@ pub struct Course {
 }
 
 impl Course {
-    fn creates(&self) -> bool {
+    pub fn creates(&self) -> bool {
         self.steps.iter().any(|step| step.kind.creates())
+    }
+
+    /// The hook runs for a new version, and not for one more replica of the old one.
+    fn add_hook(&mut self) {
+        let is_outdated = |replica: &Replica| replica.fit == Fit::Outdated;
+        let is_new_version = self.replicas.is_empty() || self.replicas.iter().any(is_outdated);
+        if is_new_version
+            && self.service.spec().get("x-pre_deploy").is_some()
+            && let Some(&first) = self.steps.iter().find(|step| step.kind.creates())
+        {
+            let hook = Step {
+                kind: Kind::PreDeploy,
+                replica: None,
+                ..first
+            };
+            self.steps.insert(0, hook);
+        }
     }
 }
 
@@ -42,20 +62,7 @@ impl Observer<'_> {
         notes: &mut Vec<String>,
         errors: &mut Vec<Error>,
     ) -> Result<Vec<Course>> {
-        let demands: Vec<Demand> = self
-            .services
-            .iter()
-            .map(|service| {
-                self.demand(service)
-                    .map_err(|error| service.object.blame(error))
-            })
-            .collect::<Result<_>>()?;
-        let placements = placement::place(
-            &demands,
-            (0..self.holdings.len())
-                .map(|host| self.room(host))
-                .collect(),
-        );
+        let placements = self.place()?;
         let compare = self.services.iter().map(async |service| {
             let live = self.replicas_of(service.name());
             let conditions = live.iter().map(|container| {
@@ -79,28 +86,7 @@ impl Observer<'_> {
             }
         }
         follow_the_replaced(&mut courses);
-        for course in &mut courses {
-            let is_new_version = course.replicas.is_empty()
-                || course
-                    .replicas
-                    .iter()
-                    .any(|replica| replica.fit == Fit::Outdated);
-            if let Some(first) = course
-                .steps
-                .iter()
-                .find(|step| step.kind.creates())
-                .filter(|_| is_new_version && course.service.spec().get("x-pre_deploy").is_some())
-            {
-                course.steps.insert(
-                    0,
-                    Step {
-                        kind: Kind::PreDeploy,
-                        replica: None,
-                        ..*first
-                    },
-                );
-            }
-        }
+        courses.iter_mut().for_each(Course::add_hook);
 
         let on_a_network = |course: &&Course| {
             course.creates()
@@ -117,140 +103,9 @@ impl Observer<'_> {
         if courses.iter().any(|course| on_a_network(&course))
             || (has_loner && courses.iter().any(Course::creates))
         {
-            notes.push("services reach each other only on their own host, so those that share a network stay on one; --allow-swarm lifts that".to_owned());
+            notes.push(WITHOUT_A_SWARM.to_owned());
         }
         Ok(courses)
-    }
-
-    fn demand(&self, service: &Service) -> Result<Demand> {
-        let live = self.replicas_of(service.name());
-        let mut data: Vec<String> = service
-            .named_volumes()
-            .map(|name| format!("volume {name}"))
-            .collect();
-        let mut ties = data.clone();
-        if (0..self.holdings.len()).any(|host| self.has_own_data(service, host)) {
-            data.push(own_data(service));
-        }
-        ties.extend(
-            service
-                .companions()
-                .into_iter()
-                .chain([service.name()])
-                .map(|name| format!("container of {name}")),
-        );
-        let is_local = |network: &&String| {
-            self.mesh == Mesh::No && **network != ingress_network(self.release.app())
-        };
-        ties.extend(
-            service
-                .networks()
-                .filter(is_local)
-                .map(|network| format!("network {network}")),
-        );
-        Ok(Demand {
-            name: service.name().to_owned(),
-            replicas: service.replicas(),
-            allowed: service.allowed(&self.release.hosts)?,
-            running: (0..self.holdings.len())
-                .map(|host| slots_on(&live, host))
-                .collect(),
-            data,
-            ties,
-            ports: service.host_ports(),
-            is_exclusive: service.has_fixed_address()
-                || service.spec().get("container_name").is_some(),
-        })
-    }
-
-    /// Whether a single replica has written to a folder or an anonymous volume of this host.
-    fn has_own_data(&self, service: &Service, host: usize) -> bool {
-        let is_data = |mount: &Value| {
-            mount["RW"] == true
-                && mount["Type"] == "bind"
-                && is_data_path(text(&mount["Source"]))
-                && !crate::files::holds(text(&mount["Source"]))
-        };
-        let mut live = self.holdings[host]
-            .replicas
-            .iter()
-            .filter(|container| container.service() == service.name());
-        let is_home = self.release.layout().homes.get(service.name())
-            == Some(&self.release.hosts[host].identity());
-        service.replicas() == Some(1)
-            && (is_home
-                || live.any(|container| {
-                    container.anonymous_volumes().next().is_some()
-                        || container.mounts().iter().any(is_data)
-                }))
-    }
-
-    /// A folder has no label to be found by, so the record notes where it is.
-    pub(super) fn remember_homes(&self, courses: &[Course]) {
-        let mut layout = self.release.layout();
-        for Course {
-            service, placed, ..
-        } in courses
-            .iter()
-            .filter(|course| course.service.replicas() == Some(1))
-        {
-            let host = placed.replicas.iter().position(|&count| count > 0);
-            match host.filter(|_| service.written().any(|mount| mount["type"] == "bind")) {
-                Some(host) => layout.homes.insert(
-                    service.name().to_owned(),
-                    self.release.hosts[host].identity(),
-                ),
-                None => layout.homes.remove(service.name()),
-            };
-        }
-    }
-
-    fn room(&self, host: usize) -> placement::Host {
-        let volumes = self.holdings[host]
-            .volumes
-            .keys()
-            .map(|name| format!("volume {name}"));
-        let folders = self
-            .services
-            .iter()
-            .filter(|service| self.has_own_data(service, host))
-            .map(own_data);
-        placement::Host {
-            name: self.host_name(host).to_owned(),
-            data: volumes.chain(folders).collect(),
-            taken: self.taken_by_others(host),
-        }
-    }
-
-    /// The ports of running containers that this plan neither replaces nor removes.
-    pub(super) fn taken_by_others(&self, host: usize) -> Vec<(Port, String)> {
-        let is_in_the_plan = |labels: &Value| {
-            let id = compose::id(SERVICE, text(&labels[SERVICE_LABEL]));
-            let is_known =
-                self.desired.objects.iter().any(|object| object.id == id) || self.is_retired(&id);
-            labels[PROJECT] == self.release.app() && labels[ONE_OFF] != "True" && is_known
-        };
-        let others = items(&self.holdings[host].listed)
-            .iter()
-            .filter(|listed| !is_in_the_plan(&listed["Labels"]));
-        let ports = others.flat_map(|listed| {
-            let holder = format!(
-                "the container {}",
-                text(&listed["Names"][0]).trim_start_matches('/')
-            );
-            items(&listed["Ports"]).iter().filter_map(move |port| {
-                let number = u16::try_from(port["PublicPort"].as_u64()?).ok()?;
-                Some((
-                    Port {
-                        address: text(&port["IP"]).to_owned(),
-                        number,
-                        protocol: text(&port["Type"]).to_owned(),
-                    },
-                    holder.clone(),
-                ))
-            })
-        });
-        ports.collect()
     }
 
     fn course(
@@ -270,8 +125,10 @@ impl Observer<'_> {
             .map(|container| container.label(MODE))
             .find(|old| !old.is_empty() && *old != mode)
         {
-            return Err(Error::new(format!("it is {old}, and a service's mode cannot change"))
-                .hint("give the service another name, or remove it in one apply and add it in the next"));
+            let error = Error::new(format!("it is {old}, and a service's mode cannot change"));
+            return Err(error.hint(
+                "give the service another name, or remove it in one apply and add it in the next",
+            ));
         }
         let replica = |(container, &condition): (&Container, &Condition)| {
             let (slot, fit) = (
@@ -301,24 +158,36 @@ impl Observer<'_> {
             .iter()
             .any(|step| step.kind == Kind::ReplaceStopFirst);
         if is_forced && service.asked_order() == Some(Kind::ReplaceStartFirst) {
-            return Err(Error::new("it asks for start-first, but the new container needs the old one's host port or address")
-                .hint("publish through x-ports instead, or remove the `order`"));
+            let error = Error::new(
+                "it asks for start-first, \
+                 but the new container needs the old one's host port or address",
+            );
+            return Err(error.hint("publish through x-ports instead, or remove the `order`"));
         }
-        for step in course.steps.iter().filter(|step| step.kind == Kind::Run) {
-            let name = format!("/{}", service.container_name(self.release.app(), step.slot));
-            let has_it = |listed: &Value| {
-                listed["Names"][0] == name && course.live.iter().all(|own| listed["Id"] != own.id())
+        self.check_names(&course).map(|()| course)
+    }
+
+    /// A retired service gives up its container's name in time.
+    fn check_names(&self, course: &Course) -> Result<()> {
+        let staying = |step: &&Step| ![Kind::Stop, Kind::Remove].contains(&step.kind);
+        for step in course.steps.iter().filter(staying) {
+            let name = course.service.container_name(self.release.app(), step.slot);
+            let holdings = &self.holdings[step.host];
+            let is_taken = items(&holdings.listed)
+                .iter()
+                .any(|listed| listed["Names"][0] == format!("/{name}"));
+            let yields_it = |holder: &Container| {
+                holder.name() == name
+                    && (holder.service() == course.service.name()
+                        || self.is_retired(&compose::id(SERVICE, holder.service())))
             };
-            if items(&self.holdings[step.host].listed).iter().any(has_it) {
-                return Err(Error::new(format!(
-                    "{} already has a container named {}",
-                    self.host_name(step.host),
-                    &name[1..]
-                ))
-                .hint("remove or rename one of the two"));
+            if is_taken && !holdings.replicas.iter().any(yields_it) {
+                let host = self.host_name(step.host);
+                let error = Error::new(format!("{host} already has a container named {name}"));
+                return Err(error.hint("remove or rename one of the two"));
             }
         }
-        Ok(course)
+        Ok(())
     }
 
     fn fit(&self, service: &Service, container: &Container) -> Fit {
@@ -428,21 +297,8 @@ impl Observer<'_> {
         let was_off = before.is_some_and(|before| {
             before.body()["deploy"]["replicas"] == 0 || before.body()["scale"] == 0
         });
-        let elsewhere = || {
-            course
-                .live
-                .is_empty()
-                .then(|| self.data_under_another_name(&course.service))
-                .flatten()
-        };
-        match course
-            .placed
-            .strands
-            .clone()
-            .or_else(|| differences::other_data(course))
-            .or_else(elsewhere)
-        {
-            Some(reason) if course.creates() => Some(Gap::OtherData {
+        match self.other_data(course, before) {
+            Some(reason) => Some(Gap::OtherData {
                 divergences,
                 reason,
             }),
@@ -455,39 +311,8 @@ impl Observer<'_> {
         }
     }
 
-    /// Under a new project name, the volumes would be new and empty.
-    fn data_under_another_name(&self, service: &Service) -> Option<String> {
-        let folder = self
-            .release
-            .settings
-            .circumstances
-            .folder
-            .to_str()
-            .filter(|folder| !folder.is_empty())?;
-        let is_twin = |listed: &&Value| {
-            let labels = &listed["Labels"];
-            let has_data = items(&listed["Mounts"]).iter().any(|mount| {
-                mount["RW"] == true
-                    && (mount["Type"] == "volume" || is_data_path(text(&mount["Source"])))
-            });
-            labels[crate::container::FOLDER] == folder
-                && labels[SERVICE_LABEL] == service.name()
-                && labels[PROJECT] != self.release.app()
-                && has_data
-        };
-        let twin = self
-            .holdings
-            .iter()
-            .flat_map(|holdings| items(&holdings.listed))
-            .find(is_twin)?;
-        let project = text(&twin["Labels"][PROJECT]);
-        Some(format!(
-            "Compose runs this folder as the project {project}, which has the data; --app {project} adopts it"
-        ))
-    }
-
     /// The other services whose containers hold a port that this one needs, and the retired ones
-    /// that write to its volumes.
+    /// that write to its volumes or have its `container_name`.
     fn in_the_way_of(&self, course: &Course) -> Vec<ObjectId> {
         let (service, ports) = (&course.service, course.service.host_ports());
         let is_in_the_way = |other: &&Container| {
@@ -497,22 +322,23 @@ impl Observer<'_> {
                 .any(|held| ports.iter().any(|port| port.clashes_with(held)));
             let is_ours = |mount: &Value| {
                 mount["RW"] == true
-                    && service.written().any(|own| {
-                        own["source"] == mount["Name"] || own["source"] == mount["Source"]
-                    })
+                    && service
+                        .written()
+                        .filter_map(|own| own.get("source"))
+                        .any(|source| *source == mount["Name"] || *source == mount["Source"])
             };
-            let shares_data = self.is_retired(&compose::id(SERVICE, other.service()))
-                && other.mounts().iter().any(is_ours);
-            other.service() != service.name()
-                && other.status() == "running"
-                && (holds_port || shares_data)
+            let is_retired = self.is_retired(&compose::id(SERVICE, other.service()));
+            let shares_data = is_retired && other.mounts().iter().any(is_ours);
+            let has_the_name = is_retired && service.spec()["container_name"] == other.name();
+            let is_busy = other.status() == "running" && (holds_port || shares_data);
+            other.service() != service.name() && (is_busy || has_the_name)
         };
         let hosts = course
             .steps
             .iter()
             .filter(|step| step.kind.creates())
             .map(|step| &self.holdings[step.host]);
-        let ids: std::collections::BTreeSet<_> = hosts
+        let ids: BTreeSet<_> = hosts
             .flat_map(|holdings| holdings.replicas.iter().filter(is_in_the_way))
             .map(|other| compose::id(SERVICE, other.service()))
             .collect();
@@ -576,7 +402,8 @@ fn reason_to_stop_first(service: &Service, old: &Container) -> Option<String> {
         .find(|held| ports.iter().any(|port| port.clashes_with(held)))
     {
         return Some(format!(
-            "port {port} is closed until the new container is up; publish it through x-ports to avoid the gap"
+            "port {port} is closed until the new container is up; \
+             publish it through x-ports to avoid the gap"
         ));
     }
     let reason = match service.asked_order() {
@@ -601,17 +428,4 @@ fn notes(course: &Course) -> Vec<String> {
         .and_then(|at| reason_to_stop_first(&course.service, &course.live[at]))
         .into_iter()
         .collect()
-}
-
-fn own_data(service: &Service) -> String {
-    format!("the data of {}", service.name())
-}
-
-/// A container and its unfinished successor are one replica.
-fn slots_on(live: &[Container], host: usize) -> usize {
-    live.iter()
-        .filter(|container| container.host == host)
-        .map(|container| container.label(SLOT))
-        .collect::<HashSet<_>>()
-        .len()
 }

@@ -94,7 +94,12 @@ fn add_port(service: &mut Value, written: &str, context: &Context) -> Result<()>
     let (key, entry) = match (protocol.as_str(), on_host) {
         ("tcp" | "udp", Some(_)) => {
             let (address, published) = front.rsplit_once(':').unwrap_or(("", front));
-            let mut port = json!({"mode": "host", "target": target, "published": number(published)?.to_string(), "protocol": protocol});
+            let mut port = json!({
+                "mode": "host",
+                "target": target,
+                "published": number(published)?.to_string(),
+                "protocol": protocol,
+            });
             if !address.is_empty() {
                 port["host_ip"] = address.trim_matches(['[', ']']).into();
             }
@@ -206,7 +211,10 @@ mod tests {
         );
         assert_eq!(
             service["ports"],
-            json!([{"mode": "host", "host_ip": "::1", "published": "53", "target": 5353, "protocol": "udp"}])
+            json!([{
+                "mode": "host", "host_ip": "::1", "published": "53",
+                "target": 5353, "protocol": "udp",
+            }])
         );
     }
 

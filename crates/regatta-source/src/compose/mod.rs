@@ -4,11 +4,12 @@ mod extensions;
 mod program;
 mod shipping;
 mod variables;
+mod views;
 
 use std::path::PathBuf;
 
 use regatta_core::compose::{self, API_VERSION, Circumstances, NETWORK, SERVICE, VOLUME};
-use regatta_core::object::{Object, ObjectId, entries, text};
+use regatta_core::object::{Object, entries, text};
 use regatta_core::origin::Origin;
 use regatta_core::path::FieldPath;
 use regatta_core::{Error, Result};
@@ -17,11 +18,21 @@ use serde_json::{Map, Value, json};
 pub use self::program::Files;
 use self::program::Program;
 use self::shipping::Shipper;
+use self::views::Views;
 use crate::manifests::{self, Manifests};
-use crate::yaml;
 
 const SECTIONS: [&str; 6] = [
     "name", "services", "networks", "volumes", "configs", "secrets",
+];
+
+/// Keys of a service that are for Compose's own commands, or have had their effect once it is read.
+const SPENT: [&str; 6] = [
+    "attach",
+    "build",
+    "develop",
+    "env_file",
+    "label_file",
+    "profiles",
 ];
 
 #[derive(Clone, Default)]
@@ -44,45 +55,16 @@ pub struct Project {
     program: Program,
 }
 
-/// The project three times over, as no one output of Compose has all of it.
-struct Views {
-    /// Exact, but without the `x-` keys of services.
-    settled: Value,
-    /// With those keys, every profile, and paths as they were written.
-    whole: Value,
-    /// With the variables as they were written.
-    raw: Value,
-    warnings: String,
-}
-
 impl Project {
     /// `None` if neither the options nor the project give it a name.
     pub fn read(files: Files, options: &Options) -> Result<Option<Self>> {
-        let mut flags = Vec::new();
-        flags.extend(
-            options
-                .app
-                .iter()
-                .flat_map(|app| ["--project-name".into(), app.into()]),
-        );
-        flags.extend(
-            options
-                .profiles
-                .iter()
-                .flat_map(|profile| ["--profile".into(), profile.into()]),
-        );
-        flags.extend(
-            options
-                .env_files
-                .iter()
-                .flat_map(|file| ["--env-file".into(), file.into()]),
-        );
-        let program = Program { files, flags };
+        let program = Program::new(files, options);
         let views = Views::read(&program)?;
-        if options.app.is_none()
-            && views.raw.get("name").is_none()
-            && !variables::name_the_project(&program.files.folder(), &options.env_files)
-        {
+        let folder = program.files.folder();
+        let is_named = options.app.is_some()
+            || variables::is_a_name(&views.raw["name"], &views.unset)
+            || variables::setting("COMPOSE_PROJECT_NAME", &folder, &options.env_files).is_some();
+        if !is_named {
             return Ok(None);
         }
 
@@ -105,17 +87,16 @@ impl Project {
         let mut manifests = translator.manifests;
         manifests.notes.append(&mut translator.shipper.notes);
 
-        let unset = variables::unset(&views.warnings);
-        if !unset.is_empty() {
+        if !views.unset.is_empty() {
             manifests.notes.push(format!(
                 "these variables are not set, and count as empty: {}",
-                unset.join(", ")
+                views.unset.join(", ")
             ));
         }
         let circumstances = Circumstances {
-            folder: program.files.folder(),
+            folder,
             dormant: views.dormant(),
-            blanks: variables::blanks(&unset, &views.raw, &views.settled),
+            blanks: views.blanks(&program),
         };
         let built = entries(&views.settled["services"])
             .filter(|(_, service)| service.get("build").is_some())
@@ -146,76 +127,6 @@ impl Project {
             .run(&words.collect::<Vec<_>>(), &variables, None)
             .map(drop)
             .map_err(|error| error.context("the build failed"))
-    }
-}
-
-impl Views {
-    fn read(program: &Program) -> Result<Self> {
-        let whole = || {
-            let printed = program.run(
-                &[
-                    "--profile",
-                    "*",
-                    "config",
-                    "--no-path-resolution",
-                    "--no-consistency",
-                ],
-                &[],
-                None,
-            )?;
-            Ok(
-                yaml::read("Compose's output", &printed.output, &mut Vec::new())?
-                    .pop()
-                    .map(|document| document.value)
-                    .unwrap_or_default(),
-            )
-        };
-        let (settled, whole, raw) = std::thread::scope(|scope| {
-            let whole = scope.spawn(whole);
-            let raw = scope
-                .spawn(|| program.json(&["config", "--no-normalize", "--no-interpolate"], None));
-            (program.json(&["config"], None), whole.join(), raw.join())
-        });
-        let (mut settled, warnings) = settled?;
-        let whole: Result<Value> = whole.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let mut whole = whole?;
-        // Some valid files cannot be printed with their variables in them.
-        let raw = raw
-            .ok()
-            .and_then(Result::ok)
-            .map(|(raw, _)| raw)
-            .unwrap_or_default();
-        variables::unescape(&mut settled);
-        variables::unescape(&mut whole);
-        Ok(Self {
-            settled,
-            whole,
-            raw,
-            warnings,
-        })
-    }
-
-    fn dormant(&self) -> Vec<ObjectId> {
-        let mut dormant = Vec::new();
-        for (section, kind) in [
-            ("services", SERVICE),
-            ("networks", NETWORK),
-            ("volumes", VOLUME),
-        ] {
-            let inactive = entries(&self.whole[section])
-                .filter(|(key, _)| self.settled[section].get(key).is_none());
-            dormant.extend(inactive.map(|(key, body)| {
-                compose::id(
-                    kind,
-                    if kind == SERVICE {
-                        key
-                    } else {
-                        text(&body["name"])
-                    },
-                )
-            }));
-        }
-        dormant
     }
 }
 
@@ -285,14 +196,11 @@ impl Translator<'_> {
         let (settled, written) = (&self.views.settled, &self.views.whole["services"][name]);
         service["image"] = image(self.app, name, &service).into();
         if let Some(fields) = service.as_object_mut() {
-            // These are for Compose's own commands, or have had their effect by now.
-            fields.retain(|key, value| {
-                !value.is_null()
-                    && !["attach", "build", "develop", "profiles"].contains(&key.as_str())
-            });
+            fields.retain(|key, value| !value.is_null() && !SPENT.contains(&key.as_str()));
         }
-        if let Some(Value::Object(environment)) = service.get_mut("environment") {
-            environment.retain(|_, value| !value.is_null());
+        let secrets = self.views.secrets_of(name);
+        if !secrets.is_empty() {
+            service["variables"] = secrets.into();
         }
         if let Some(networks) = service.get_mut("networks") {
             let real = |(key, settings): (&String, &Value)| {

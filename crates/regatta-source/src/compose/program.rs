@@ -1,5 +1,6 @@
 //! Finds a Compose project, and runs Compose on it, so that a file means what it means there.
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -7,6 +8,8 @@ use std::process::{Command, Stdio};
 use regatta_core::origin::Place;
 use regatta_core::{Error, Result};
 use serde_json::Value;
+
+use super::{Options, variables};
 
 /// In the order in which Compose prefers them.
 const NAMES: [&str; 4] = [
@@ -27,7 +30,8 @@ pub struct Files {
 /// Compose, set up for one project.
 pub struct Program {
     pub(super) files: Files,
-    pub(super) flags: Vec<std::ffi::OsString>,
+    flags: Vec<OsString>,
+    folder: Option<PathBuf>,
 }
 
 pub(super) struct Printed {
@@ -58,11 +62,11 @@ impl Files {
                 })
                 .cloned()
         };
-        if let Ok(listed) = std::env::var("COMPOSE_FILE") {
+        if let Some(listed) = variables::setting("COMPOSE_FILE", path, &[]) {
             let paths = std::env::split_paths(&listed)
                 .map(|file| path.join(file))
                 .collect::<Vec<_>>();
-            if !listed.is_empty() && paths.iter().all(|file| file.is_file()) {
+            if paths.iter().all(|file| file.is_file()) {
                 return Some(Self { paths });
             }
         }
@@ -117,9 +121,45 @@ fn is_compose_file(file: &Path) -> bool {
 }
 
 impl Program {
-    pub(super) fn json(&self, words: &[&str], input: Option<&Value>) -> Result<(Value, String)> {
+    pub(super) fn new(files: Files, options: &Options) -> Self {
+        let mut flags: Vec<OsString> = Vec::new();
+        if let Some(app) = &options.app {
+            flags.extend(["--project-name".into(), app.into()]);
+        }
+        for profile in &options.profiles {
+            flags.extend(["--profile".into(), profile.into()]);
+        }
+        for file in &options.env_files {
+            let file = std::path::absolute(file).unwrap_or_else(|_| file.clone());
+            flags.extend(["--env-file".into(), file.into()]);
+        }
+        Self {
+            files,
+            flags,
+            folder: None,
+        }
+    }
+
+    /// Runs in the project's folder, where paths that it is told not to resolve still lead somewhere.
+    pub(super) fn in_its_folder(&self) -> Self {
+        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        Self {
+            files: Files {
+                paths: self.files.paths.iter().map(absolute).collect(),
+            },
+            flags: self.flags.clone(),
+            folder: Some(self.files.folder()),
+        }
+    }
+
+    pub(super) fn json(
+        &self,
+        words: &[&str],
+        variables: &[(&str, String)],
+        input: Option<&Value>,
+    ) -> Result<(Value, String)> {
         let Printed { output, warnings } =
-            self.run(&[words, &["--format", "json"]].concat(), &[], input)?;
+            self.run(&[words, &["--format", "json"]].concat(), variables, input)?;
         let value = serde_json::from_slice(&output).map_err(|_| {
             Error::new("Compose printed no JSON").hint("Regatta needs Compose 2.24 or later")
         })?;
@@ -139,13 +179,11 @@ impl Program {
                 .args(start)
                 .args(&self.flags)
                 .envs(variables.iter().cloned());
-            for file in self
-                .files
-                .paths
-                .iter()
-                .map(PathBuf::as_path)
-                .chain(input.map(|_| Path::new("-")))
-            {
+            if let Some(folder) = &self.folder {
+                command.current_dir(folder);
+            }
+            let files = self.files.paths.iter().map(PathBuf::as_path);
+            for file in files.chain(input.map(|_| Path::new("-"))) {
                 command.arg("--file").arg(file);
             }
             let ran = match complete(command.args(words), input) {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use regatta_core::compose::DATA_FOLDER;
+use regatta_core::compose::{DATA_FOLDER, PARENT_FOLDER};
 use regatta_core::object::{entries, items, text};
 use regatta_core::origin::Origin;
 use regatta_core::path::{FieldPath, plain};
@@ -14,8 +14,10 @@ use serde_json::{Map, Value, json};
 use walkdir::WalkDir;
 
 use super::program::Program;
+use super::variables;
 
 const MOST_SHIPPED: u64 = 16 << 20;
+const ARCHIVE_HEADER: u64 = 512;
 const READ_BY_ALL: u32 = 0o444;
 
 pub(super) struct Shipper<'a> {
@@ -38,7 +40,6 @@ impl<'a> Shipper<'a> {
     ) -> Result<Self> {
         let sources = entries(&project["secrets"]).chain(entries(&project["configs"]));
         let wanted = sources.filter_map(|(_, source)| source["environment"].as_str());
-        // Compose does not print them, but fills them into a file that asks for them.
         let asked: Map<String, Value> = wanted
             .map(|name| {
                 (
@@ -47,20 +48,12 @@ impl<'a> Shipper<'a> {
                 )
             })
             .collect();
-        let mut variables = Value::Null;
-        if !asked.is_empty() {
-            variables = program
-                .json(&["config"], Some(&json!({"x-regatta": asked})))?
-                .0["x-regatta"]
-                .take();
-            super::variables::unescape(&mut variables);
-        }
         Ok(Self {
             app,
             project,
             folder: program.files.folder(),
             is_remote,
-            variables,
+            variables: variables::fill(program, &asked)?,
             shipped: 0,
             notes: Vec::new(),
         })
@@ -119,7 +112,7 @@ impl<'a> Shipper<'a> {
             text(&mount["target"]).to_owned(),
         );
         let read_only = mount["read_only"] == true;
-        if read_only || local.is_file() {
+        if local.is_file() || (read_only && !self.is_written(&local)) {
             self.pack(&local, &target, files)?;
             *mount = json!({"type": "shipped", "target": target, "read_only": read_only});
             return Ok(());
@@ -129,21 +122,34 @@ impl<'a> Shipper<'a> {
             .unwrap_or(Path::new(written));
         let parts = relative.components().filter_map(|part| match part {
             Component::Normal(name) => Some(name.to_string_lossy()),
-            Component::ParentDir => Some("_up".into()),
+            Component::ParentDir => Some(PARENT_FOLDER.into()),
             _ => None,
         });
         let remote = parts.fold(format!("{DATA_FOLDER}/{}", self.app), |path, part| {
             format!("{path}/{part}")
         });
-        if local
+        let has_content = local
             .read_dir()
-            .is_ok_and(|mut entries| entries.next().is_some())
-        {
-            self.notes.push(format!("{written} is writable, so it is {remote} on the host and is not copied there; mount it with :ro to ship it"));
+            .is_ok_and(|mut entries| entries.next().is_some());
+        if has_content && !read_only {
+            self.notes.push(format!(
+                "{written} is writable, so it is {remote} on the host and is not copied there; \
+                 mount it with :ro to ship it"
+            ));
         }
         (mount["source"], mount["relocated"]) = (remote.into(), true.into());
         FieldPath::of(&["bind", "create_host_path"]).remove(mount);
         Ok(())
+    }
+
+    /// Whether some service fills this folder, so that its readers need the host's and not a copy.
+    fn is_written(&self, folder: &Path) -> bool {
+        let mounts =
+            entries(&self.project["services"]).flat_map(|(_, service)| items(&service["volumes"]));
+        mounts
+            .filter(|mount| mount["type"] == "bind" && mount["read_only"] != true)
+            .map(|mount| Path::new(text(&mount["source"])))
+            .any(|written| folder == written || (folder.starts_with(written) && !folder.exists()))
     }
 
     fn grant(
@@ -214,11 +220,12 @@ impl<'a> Shipper<'a> {
                 )
             })?;
             let metadata = entry.metadata().map_err(|error| unreadable(error.into()))?;
-            self.shipped += if metadata.is_file() {
+            let content = if metadata.is_file() {
                 metadata.len()
             } else {
                 0
-            } + 512;
+            };
+            self.shipped += ARCHIVE_HEADER + content;
             if self.shipped > MOST_SHIPPED {
                 return Err(Error::new(format!(
                     "with {}, the files to ship are over {} MiB",
@@ -228,7 +235,8 @@ impl<'a> Shipper<'a> {
                 .hint("put large files into the image, or mount an absolute path on the host"));
             }
             // Only the executable bit is the same in every checkout.
-            let mut file = json!({"mode": if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 }});
+            let is_runnable = metadata.permissions().mode() & 0o100 != 0;
+            let mut file = json!({"mode": if is_runnable { 0o755 } else { 0o644 }});
             if metadata.is_file() {
                 file["content"] = BASE64_STANDARD
                     .encode(std::fs::read(entry.path()).map_err(unreadable)?)

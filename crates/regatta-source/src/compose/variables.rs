@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use regatta_core::Result;
 use regatta_core::compose::Blank;
+use regatta_core::mask::is_secret_name;
 use regatta_core::object::{entries, items, text};
 use regatta_core::path::FieldPath;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
+use super::SPENT;
+use super::program::Program;
 
 /// Compose prints a file that it could read again, with `$$` for each `$`.
 pub(super) fn unescape(value: &mut Value) {
@@ -28,26 +31,68 @@ pub(super) fn unescape(value: &mut Value) {
     }
 }
 
-/// Compose prints a name in any case, which is the folder's unless someone gave one.
-pub(super) fn name_the_project(folder: &Path, env_files: &[PathBuf]) -> bool {
-    let sets_it = |file: &PathBuf| {
-        let bytes = std::fs::read(file).unwrap_or_default();
+/// One of Compose's own settings, from the environment or the project's files of variables.
+pub(super) fn setting(name: &str, folder: &Path, env_files: &[PathBuf]) -> Option<String> {
+    let set_in = |file: &PathBuf| {
+        let bytes = std::fs::read(file).ok()?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        text.lines().any(|line| {
-            line.trim_start()
+        text.lines().rev().find_map(|line| {
+            let (key, value) = line
+                .trim()
                 .trim_start_matches("export ")
-                .starts_with(PROJECT_NAME)
+                .split_once(['=', ':'])?;
+            let value = value.split(" #").next()?.trim().trim_matches(['"', '\'']);
+            (key.trim() == name).then(|| value.to_owned())
         })
     };
     let default = [folder.join(".env")];
-    std::env::var(PROJECT_NAME).is_ok_and(|name| !name.is_empty())
-        || (if env_files.is_empty() {
-            &default
-        } else {
-            env_files
-        })
-        .iter()
-        .any(sets_it)
+    let files = if env_files.is_empty() {
+        &default
+    } else {
+        env_files
+    };
+    std::env::var(name)
+        .ok()
+        .or_else(|| files.iter().rev().find_map(set_in))
+        .filter(|value| !value.is_empty())
+}
+
+/// Compose prints a name in any case, which is the folder's unless someone gave one.
+pub(super) fn is_a_name(written: &Value, unset: &[String]) -> bool {
+    written.as_str().is_some_and(|name| {
+        !name.is_empty() && !unset.iter().any(|variable| refers_to(name, variable))
+    })
+}
+
+/// The variables with a secret's name that a service uses outside its `environment`.
+pub(super) fn secrets_in(written: &Value) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (key, value) in entries(written) {
+        if key == "environment" || SPENT.contains(&key.as_str()) {
+            continue;
+        }
+        let template = value.to_string().replace("$$", "");
+        let used = template.split('$').skip(1).filter_map(|rest| {
+            let mut words = rest.trim_start_matches('{').split(|c| !is_in_a_name(c));
+            words
+                .next()
+                .filter(|name| !name.starts_with(|c: char| c.is_ascii_digit()))
+        });
+        names.extend(used.filter(|name| is_secret_name(name)).map(str::to_owned));
+    }
+    names
+}
+
+/// Compose does not print variables, but fills them into a file that asks for them.
+pub(super) fn fill(program: &Program, templates: &Map<String, Value>) -> Result<Value> {
+    if templates.is_empty() {
+        return Ok(Value::Null);
+    }
+    let file = json!({"x-regatta": templates});
+    let (mut project, _) = program.json(&["config"], &[], Some(&file))?;
+    let mut values = project["x-regatta"].take();
+    unescape(&mut values);
+    Ok(values)
 }
 
 pub(super) fn unset(warnings: &str) -> Vec<String> {
@@ -61,39 +106,43 @@ pub(super) fn unset(warnings: &str) -> Vec<String> {
     distinct.into_iter().map(str::to_owned).collect()
 }
 
-pub(super) fn blanks(unset: &[String], raw: &Value, settled: &Value) -> Vec<Blank> {
+/// `filled` is the project as it would be with a value in every unset variable, or null.
+pub(super) fn blanks(unset: &[String], raw: &Value, settled: &Value, filled: &Value) -> Vec<Blank> {
     let mut blanks = Vec::new();
     let used_in = |written: &Value| {
+        let template = written.to_string();
         unset
             .iter()
-            .find(|variable| refers_to(&written.to_string(), variable))
+            .find(|variable| refers_to(&template, variable))
+            .cloned()
     };
-    for (name, service) in entries(&settled["services"]).filter(|_| !unset.is_empty()) {
+    for (name, service) in entries(&settled["services"]) {
         let written = &raw["services"][name];
-        let mut blank = |path: &[&str], variable: &str| {
-            blanks.push(Blank {
+        let mut note = |path: &[&str], variable: Option<String>| {
+            blanks.extend(variable.map(|variable| Blank {
                 service: name.clone(),
                 path: FieldPath::of(path),
-                variable: variable.to_owned(),
-            });
+                variable,
+            }));
         };
         for (key, value) in entries(written).filter(|(key, _)| *key != "environment") {
-            used_in(value).inspect(|variable| blank(&[key], variable));
+            note(&[key], used_in(value));
         }
         for (key, value) in entries(&service["environment"]) {
-            let listed = || {
-                items(&written["environment"])
-                    .iter()
-                    .find(|entry| text(entry).split('=').next() == Some(key))
-            };
-            match written["environment"].get(key).or_else(listed) {
-                Some(template) => drop(
-                    used_in(template).inspect(|variable| blank(&["environment", key], variable)),
-                ),
+            let is_its_entry = |entry: &&Value| text(entry).split('=').next() == Some(key);
+            let listed = items(&written["environment"]).iter().find(is_its_entry);
+            let variable = match written["environment"].get(key).or(listed) {
+                // A name alone passes a variable through, and Compose does not warn of its absence.
+                _ if value.is_null() => Some(key.clone()),
+                Some(template) => used_in(template),
                 // It comes from an `env_file`, whose text Compose does not show.
-                None if value == "" => blank(&["environment", key], &unset.join(" or ")),
-                None => {}
-            }
+                None => {
+                    let other = filled["services"][name]["environment"].get(key);
+                    let is_affected = other.map_or(value == "", |other| other != value);
+                    (is_affected && !unset.is_empty()).then(|| unset.join(" or "))
+                }
+            };
+            note(&["environment", key], variable);
         }
     }
     blanks
@@ -102,16 +151,17 @@ pub(super) fn blanks(unset: &[String], raw: &Value, settled: &Value) -> Vec<Blan
 /// With no default: `$NAME` or `${NAME}`.
 fn refers_to(template: &str, variable: &str) -> bool {
     let template = template.replace("$$", "");
-    let ends =
-        |rest: &str| !rest.starts_with(|next: char| next.is_ascii_alphanumeric() || next == '_');
+    let ends = |rest: &str| !rest.starts_with(is_in_a_name);
     template.contains(&format!("${{{variable}}}"))
         || template.split(&format!("${variable}")).skip(1).any(ends)
 }
 
+fn is_in_a_name(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -119,9 +169,15 @@ mod tests {
         let unset = unset(
             r#"level=warning msg="The \"PW\" variable is not set. Defaulting to a blank string.""#,
         );
-        let raw = json!({"services": {"db": {"environment": ["URL=pg://me:${PW}@db", "A=${PW:-}", "B=$$PW", "C=$PWD"]}}});
-        let settled = json!({"services": {"db": {"environment": {"URL": "pg://me:@db", "A": "", "B": "$PW", "C": "/"}}}});
-        let paths: Vec<String> = blanks(&unset, &raw, &settled)
+        let project = |environment| json!({"services": {"db": {"environment": environment}}});
+        let raw = project(json!([
+            "URL=pg://me:${PW}@db",
+            "A=${PW:-}",
+            "B=$$PW",
+            "C=$PWD"
+        ]));
+        let settled = project(json!({"URL": "pg://me:@db", "A": "", "B": "$PW", "C": "/"}));
+        let paths: Vec<String> = blanks(&unset, &raw, &settled, &Value::Null)
             .iter()
             .map(|blank| blank.path.to_string())
             .collect();

@@ -132,10 +132,12 @@ fn change_tree(preview: &Preview) -> String {
             fields,
             drift,
         } => {
+            let padding = " ".repeat(column(fields).saturating_sub("image".len()));
+            let label = paint(FAINT, "image:");
             rows.extend(
                 images
                     .iter()
-                    .map(|image| format!("{}  {}", paint(FAINT, "image:"), paint(GOOD, image))),
+                    .map(|image| format!("{label}{padding}  {}", paint(GOOD, image))),
             );
             rows.extend(field_rows(fields, false));
             drift.then_some("  (drift: deleted)")
@@ -185,13 +187,7 @@ pub fn tree(rows: &[String]) -> String {
 
 /// An object that is being adopted has not drifted, whoever set its fields.
 pub fn field_rows(fields: &[Field], has_drift: bool) -> Vec<String> {
-    let width = |field: &Field| console::measure_text_width(&field.label);
-    let column = fields
-        .iter()
-        .map(width)
-        .filter(|width| *width <= WIDEST_COLUMN)
-        .max()
-        .unwrap_or(0);
+    let column = column(fields);
     let mut rows = Vec::new();
     for field in fields {
         let remark = match &field.drift {
@@ -214,6 +210,18 @@ pub fn field_rows(fields: &[Field], has_drift: bool) -> Vec<String> {
         }
     }
     rows
+}
+
+fn width(field: &Field) -> usize {
+    console::measure_text_width(&field.label)
+}
+
+fn column(fields: &[Field]) -> usize {
+    let widths = fields.iter().map(width);
+    widths
+        .filter(|width| *width <= WIDEST_COLUMN)
+        .max()
+        .unwrap_or(0)
 }
 
 fn edit(field: &Field) -> String {

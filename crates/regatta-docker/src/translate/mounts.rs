@@ -1,0 +1,112 @@
+//! Turns a service's mounts into the engine's two ways to mount.
+//!
+//! Only the older, `Binds`, makes a missing folder and relabels for `SELinux`. Only the newer,
+//! `Mounts`, has the other options.
+
+use regatta_core::object::{entries, items, text};
+use serde_json::{Value, json};
+
+use super::{Surroundings, size};
+use crate::container::Container;
+use crate::files;
+use crate::service::Service;
+
+/// `Binds` and `Mounts`.
+pub fn of(service: &Service, around: &Surroundings) -> (Value, Value) {
+    let (short, long): (Vec<_>, Vec<_>) =
+        service.mounts().iter().partition(|mount| is_short(mount));
+    let mut mounts: Vec<Value> = long
+        .into_iter()
+        .map(|mount| long_form(mount, around))
+        .collect();
+
+    let from_the_image = carried(around).filter(|old| !covers(service, text(&old["Destination"])));
+    mounts.extend(
+        from_the_image.map(
+            |old| json!({"Type": "volume", "Source": old["Name"], "Target": old["Destination"]}),
+        ),
+    );
+    if let Some((volume, _)) = &around.files {
+        // Mounting the volume itself keeps `docker volume prune` from taking it.
+        mounts.push(json!({
+            "Type": "volume", "Source": volume, "Target": files::MOUNT, "ReadOnly": true,
+        }));
+    }
+    (short.into_iter().map(short_form).collect(), mounts.into())
+}
+
+fn is_short(mount: &Value) -> bool {
+    match text(&mount["type"]) {
+        "bind" => mount["bind"]["create_host_path"] != false,
+        "volume" => mount["source"].is_string() && entries(&mount["volume"]).next().is_none(),
+        _ => false,
+    }
+}
+
+fn short_form(mount: &Value) -> String {
+    let mut options = vec![
+        if mount["read_only"] == true {
+            "ro"
+        } else {
+            "rw"
+        },
+        text(&mount["bind"]["selinux"]),
+        text(&mount["bind"]["propagation"]),
+    ];
+    options.retain(|option| !option.is_empty());
+    let (source, target) = (text(&mount["source"]), text(&mount["target"]));
+    format!("{source}:{target}:{}", options.join(","))
+}
+
+fn long_form(mount: &Value, around: &Surroundings) -> Value {
+    let target = text(&mount["target"]);
+    let mut long = json!({
+        "Type": mount["type"],
+        "Source": mount["source"],
+        "Target": target,
+        "ReadOnly": mount["read_only"] == true,
+        "Consistency": mount["consistency"],
+    });
+    match text(&mount["type"]) {
+        "shipped" => {
+            let folder = around.files.as_ref().map_or("", |(_, folder)| folder);
+            long["Type"] = "bind".into();
+            long["Source"] = format!("{folder}{target}").into();
+        }
+        "bind" => long["BindOptions"] = json!({"Propagation": mount["bind"]["propagation"]}),
+        "tmpfs" => {
+            let options = &mount["tmpfs"];
+            long["TmpfsOptions"] =
+                json!({"SizeBytes": size(&options["size"]), "Mode": options["mode"]});
+        }
+        _ => {
+            let options = &mount["volume"];
+            long["VolumeOptions"] =
+                json!({"NoCopy": options["nocopy"], "Subpath": options["subpath"]});
+            if mount["source"].is_null()
+                && let Some(old) = carried(around).find(|old| old["Destination"] == target)
+            {
+                long["Source"] = old["Name"].clone();
+            }
+        }
+    }
+    long
+}
+
+/// The anonymous volumes that go over to the new container.
+fn carried<'a>(around: &Surroundings<'a>) -> impl Iterator<Item = &'a Value> {
+    around
+        .predecessor
+        .into_iter()
+        .flat_map(Container::anonymous_volumes)
+}
+
+fn covers(service: &Service, target: &str) -> bool {
+    let mounted = service.mounts().iter().map(|mount| text(&mount["target"]));
+    let temporary = items(&service.spec()["tmpfs"])
+        .iter()
+        .filter_map(|entry| text(entry).split(':').next());
+    mounted
+        .chain(temporary)
+        .any(|other| other.trim_end_matches('/') == target)
+}
