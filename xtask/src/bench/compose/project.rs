@@ -63,13 +63,14 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 pub struct Model(pub Value);
 
 impl Model {
-    /// Adds an override, so that the project's own file is read as its author wrote it.
+    /// Adds an override, so that the project's own file is read as its author wrote it. No
+    /// registry is asked, not even for a platform that the lab's image lacks.
     pub fn use_lab_images(&self, folder: &Path) -> Result<()> {
         let mut text = String::from("\n---\nservices:\n");
         for (name, _) in self.entries("services") {
             writeln!(
                 text,
-                "  {}: {{image: \"{}\", build: !reset null, pull_policy: !reset null}}",
+                "  {}: {{image: \"{}\", build: !reset null, pull_policy: never}}",
                 json!(name),
                 images::WEB_1
             )?;
