@@ -223,6 +223,12 @@ pub struct Release {
     pub docker: Docker,
 }
 
+impl Release {
+    pub fn names_cluster(&self) -> bool {
+        self.namespace.is_some() || !self.context.is_empty() || self.kubeconfig.is_some()
+    }
+}
+
 #[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[command(next_help_heading = "Docker")]
 #[serde(default, rename_all = "camelCase")]

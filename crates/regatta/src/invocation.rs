@@ -11,10 +11,8 @@ use regatta_core::ignore::Ignore;
 use regatta_core::origin::Place;
 use regatta_core::plan::Address;
 use regatta_core::{Error, Result};
-use regatta_docker::Tags;
 use regatta_engine::{CancellationToken, Engine, Prepared};
 use regatta_kube::{Cluster, Context, Opening, Release, Settings, dns_label};
-use regatta_source::compose::Files;
 use regatta_source::manifests::{self, Manifests, STANDARD_INPUT};
 
 use crate::arguments::{self, Output};
@@ -38,38 +36,6 @@ pub struct Source {
     pub notes: Vec<String>,
     /// What could not be read. It is reported together with what the cluster finds in the rest.
     pub errors: Vec<Error>,
-}
-
-/// What kind of target the arguments are about.
-pub enum Target {
-    Cluster,
-    /// With the Compose project that was named, or that is in the current folder.
-    Hosts(Option<Files>),
-}
-
-impl Target {
-    pub fn of(release: &arguments::Release, path: Option<&Path>) -> Result<Self> {
-        let names_cluster = release.namespace.is_some()
-            || !release.context.is_empty()
-            || release.kubeconfig.is_some();
-        let names_hosts = !release.docker.host.is_empty();
-        let files = Files::find(path.unwrap_or(Path::new(".")));
-        match (path, files) {
-            (Some(_), Some(_)) if names_cluster => Err(Error::usage(
-                "this is a Compose project, which runs on Docker hosts",
-            )
-            .hint("leave out -n, --context and --kubeconfig, or name the folder of the manifests")),
-            (Some(path), None) if names_hosts => Err(Error::usage(format!(
-                "there is no Compose file at {}",
-                path.display()
-            ))
-            .hint("--host needs a Compose file, or a folder with a compose.yaml")),
-            (Some(_), None) => Ok(Self::Cluster),
-            (None, _) if names_cluster => Ok(Self::Cluster),
-            (None, None) if !names_hosts && Context::is_configured() => Ok(Self::Cluster),
-            (_, files) => Ok(Self::Hosts(files)),
-        }
-    }
 }
 
 impl Invocation {
@@ -115,57 +81,8 @@ impl Invocation {
         finished.unwrap_or_else(|| Err(Error::new("interrupted; nothing was changed")))
     }
 
-    /// For a command that works from the record. A source only tells where that is.
-    pub async fn open_record(
-        &self,
-        release: &arguments::Release,
-        path: Option<&Path>,
-        opening: Opening,
-    ) -> Result<Box<dyn Driver>> {
-        let (driver, source): (Box<dyn Driver>, _) =
-            if let Target::Hosts(files) = Target::of(release, path)? {
-                let mut release = release.clone();
-                if let Some(files) = files.filter(|_| release.app.is_none()) {
-                    release.app = Some(self.project_name(&release, files).await?);
-                }
-                let (driver, source) = self.open_hosts(&release, None, Tags::Stay).await?;
-                (Box::new(driver), source)
-            } else {
-                let path = path.filter(|_| release.namespace.is_none());
-                let (driver, source) = self.open_cluster(release, path, &[], opening).await?;
-                (Box::new(driver), source)
-            };
-        source.vouch(Ok(driver))
-    }
-
-    pub async fn open(
-        &self,
-        release: &arguments::Release,
-        path: &Path,
-        ignore: &[Ignore],
-        opening: Opening,
-    ) -> Result<(Box<dyn Driver>, Source)> {
-        let Target::Hosts(files) = Target::of(release, Some(path))? else {
-            let (driver, source) = self
-                .open_cluster(release, Some(path), ignore, opening)
-                .await?;
-            return Ok((Box::new(driver), source));
-        };
-        if !ignore.is_empty() {
-            return Err(Error::usage("--ignore is for Kubernetes objects")
-                .hint("leave it out for a Compose file"));
-        }
-        let tags = match opening {
-            Opening::Apply if release.docker.pull => Tags::Move,
-            Opening::Apply => Tags::AsDeclared,
-            Opening::Read | Opening::Change => Tags::Stay,
-        };
-        let (driver, source) = Box::pin(self.open_hosts(release, files, tags)).await?;
-        Ok((Box::new(driver), source))
-    }
-
     /// Without a `path`, the source is empty.
-    async fn open_cluster(
+    pub async fn open_cluster(
         &self,
         release: &arguments::Release,
         path: Option<&Path>,

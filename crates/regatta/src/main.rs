@@ -7,6 +7,7 @@ mod invocation;
 mod json;
 mod progress;
 mod saved_plan;
+mod target;
 mod terminal;
 mod view;
 

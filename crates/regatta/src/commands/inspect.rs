@@ -12,7 +12,8 @@ use regatta_source::yaml::Document;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::invocation::{Invocation, Target, blocking, health_rules};
+use crate::invocation::{Invocation, blocking, health_rules};
+use crate::target::Target;
 use crate::{Exit, json, terminal, view};
 
 pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Result<Exit> {

@@ -9,7 +9,8 @@ use regatta_source::yaml;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::invocation::{Invocation, Target, here_unless, read};
+use crate::invocation::{Invocation, here_unless, read};
+use crate::target::Target;
 use crate::{Exit, terminal, view};
 
 pub async fn render(arguments: arguments::Render, invocation: &Invocation) -> Result<Exit> {
