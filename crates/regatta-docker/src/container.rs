@@ -1,12 +1,15 @@
 //! A live container, and the labels by which Regatta and Compose know it.
 
-use regatta_core::Result;
+use std::time::Duration;
+
 use regatta_core::object::{items, text};
 use regatta_core::operation::Condition;
 use regatta_core::placement::Port;
+use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::engine::{Engine, Request};
+use crate::swarm::overlay_of;
 
 pub const APP: &str = "regatta.dev/app";
 pub const HASH: &str = "regatta.dev/hash";
@@ -19,6 +22,9 @@ pub const SERVICE: &str = "com.docker.compose.service";
 pub const SLOT: &str = "com.docker.compose.container-number";
 pub const ONE_OFF: &str = "com.docker.compose.oneoff";
 pub const FOLDER: &str = "com.docker.compose.project.working_dir";
+
+/// Stands between a successor's own name and four random digits, as its predecessor has the name.
+pub const SUCCESSOR: &str = "-next-";
 
 const LOG_LINES: &str = "10";
 /// The exit codes of a process that `docker stop` ended.
@@ -72,8 +78,25 @@ impl Container {
         self.id().get(..12).unwrap_or_default()
     }
 
+    /// The name that it answers to. The engine cannot rename a container that is on an overlay
+    /// network, so there a successor keeps its ending, and has its own name as an alias.
     pub fn name(&self) -> &str {
+        let networks = self.body["NetworkSettings"]["Networks"].as_object();
+        let is_overlay = |network: &String| network.ends_with(&overlay_of(""));
+        let is_on_overlay = networks.is_some_and(|all| all.keys().any(is_overlay));
+        match self.listed_name().rsplit_once(SUCCESSOR) {
+            Some((own, ending)) if is_on_overlay && ending.len() == 4 => own,
+            _ => self.listed_name(),
+        }
+    }
+
+    /// The name that `docker ps` shows.
+    pub fn listed_name(&self) -> &str {
         text(&self.body["Name"]).trim_start_matches('/')
+    }
+
+    pub fn created(&self) -> jiff::Timestamp {
+        text(&self.body["Created"]).parse().unwrap_or_default()
     }
 
     pub fn label(&self, label: &str) -> &str {
@@ -95,7 +118,12 @@ impl Container {
 
     /// Empty without a healthcheck.
     pub fn health(&self) -> &str {
-        text(&self.body["State"]["Health"]["Status"])
+        let health = &self.body["State"]["Health"];
+        match text(&health["Status"]) {
+            // A pause leaves this until the next check, though none has failed.
+            "unhealthy" if health["FailingStreak"] == 0 => "starting",
+            status => status,
+        }
     }
 
     pub fn exit_code(&self) -> i64 {
@@ -104,6 +132,11 @@ impl Container {
 
     pub fn restarts(&self) -> i64 {
         self.body["RestartCount"].as_i64().unwrap_or(0)
+    }
+
+    /// Whether the engine keeps it going, however it is doing.
+    pub fn is_up(&self) -> bool {
+        matches!(self.status(), "running" | "restarting")
     }
 
     pub fn is_serving(&self) -> bool {
@@ -142,7 +175,8 @@ impl Container {
             |time: jiff::Timestamp| format!("{}.{:09}", time.as_second(), time.subsec_nanosecond());
         let request = Request::get(&["events"])
             .filters(&json!({"container": [self.id()], "event": ["kill", "stop"]}));
-        // The engine notes a signal after sending it, which can be after the exit. It would wait for a time to come.
+        // The engine notes a signal after sending it, which can be after the exit. Asked about a
+        // time to come, it would wait for that.
         let until = (time("FinishedAt") + jiff::SignedDuration::from_secs(1))
             .min(engine.now())
             .max(time("FinishedAt"));
@@ -162,15 +196,11 @@ impl Container {
         if state["OOMKilled"] == true {
             "ran out of memory".to_owned()
         } else if self.status() == "running" && self.health() == "unhealthy" {
-            let last = items(&state["Health"]["Log"])
-                .last()
-                .map(|check| text(&check["Output"]).trim())
-                .unwrap_or_default();
-            format!(
-                "fails its healthcheck{}{}",
-                if last.is_empty() { "" } else { ": " },
-                last.lines().last().unwrap_or_default()
-            )
+            let check = items(&state["Health"]["Log"]).last();
+            match check.and_then(|check| text(&check["Output"]).trim().lines().last()) {
+                Some(said) => format!("fails its healthcheck: {said}"),
+                None => "fails its healthcheck".to_owned(),
+            }
         } else if !text(&state["Error"]).is_empty() {
             format!("cannot start: {}", text(&state["Error"]))
         } else {
@@ -213,24 +243,19 @@ impl Container {
     }
 
     pub fn host_ports(&self) -> Vec<Port> {
-        let bindings = self.body["HostConfig"]["PortBindings"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        let ports = bindings.flat_map(|(inside, bindings)| {
-            items(bindings).iter().filter_map(move |binding| {
-                let (address, protocol) = (
-                    text(&binding["HostIp"]).to_owned(),
-                    inside.split_once('/')?.1.to_owned(),
-                );
-                Some(Port {
-                    address,
-                    number: text(&binding["HostPort"]).parse().ok()?,
-                    protocol,
-                })
+        let port = |inside: &str, binding: &Value| {
+            Some(Port {
+                address: text(&binding["HostIp"]).to_owned(),
+                number: text(&binding["HostPort"]).parse().ok()?,
+                protocol: inside.split_once('/')?.1.to_owned(),
             })
-        });
-        ports.collect()
+        };
+        let mut ports = Vec::new();
+        let all = self.body["HostConfig"]["PortBindings"].as_object();
+        for (inside, bindings) in all.into_iter().flatten() {
+            ports.extend(items(bindings).iter().filter_map(|it| port(inside, it)));
+        }
+        ports
     }
 
     pub fn address_on(&self, network: &str) -> &str {
@@ -255,6 +280,12 @@ pub async fn list(engine: &Engine) -> Result<Value> {
         .await
 }
 
+/// Those that have all of `labels`, each written as `NAME=VALUE`. The newest comes first.
+pub async fn labelled(engine: &Engine, labels: &[String]) -> Result<Value> {
+    let all = Request::get(&["containers", "json"]).query("all", "1");
+    engine.json(all.filters(&json!({"label": labels}))).await
+}
+
 pub async fn create(engine: &Engine, name: Option<&str>, body: &Value) -> Result<String> {
     let request = Request::post(&["containers", "create"]).query("name", name.unwrap_or_default());
     Ok(text(&engine.json(request.json(body)).await?["Id"]).to_owned())
@@ -265,6 +296,49 @@ pub async fn command(engine: &Engine, id: &str, verb: &str) -> Result<()> {
         .send(Request::post(&["containers", id, verb]))
         .await
         .map(drop)
+}
+
+/// Gives up in silence after some seconds, since whatever uses the container next will say so.
+pub async fn await_creation(engine: &Engine, name: &str) -> Result<()> {
+    for _ in 0..100 {
+        if Container::inspect(engine, 0, name).await?.is_some() {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
+pub async fn start(engine: &Engine, id: &str) -> Result<()> {
+    let start = Request::post(&["containers", id, "start"]);
+    let reply = engine.ask(start).await?;
+    if reply.is_done() {
+        Ok(())
+    } else {
+        Err(cannot_start(engine, &reply.message()))
+    }
+}
+
+/// What the engine says about a port comes after the ID of an endpoint, which helps nobody.
+pub fn cannot_start(engine: &Engine, message: &str) -> Error {
+    let about_a_port = message
+        .split_once("external connectivity on endpoint")
+        .and_then(|(_, rest)| rest.split_once("): "));
+    match about_a_port {
+        Some((_, reason)) => engine
+            .refusal(&format!("cannot publish a port: {}", reason.trim()))
+            .hint("free the port, or publish another"),
+        None => engine.refusal(message),
+    }
+}
+
+/// Gets a container running, whether it was stopped or paused.
+pub async fn resume(engine: &Engine, container: &Container) -> Result<()> {
+    if container.status() == "paused" {
+        command(engine, container.id(), "unpause").await
+    } else {
+        start(engine, container.id()).await
+    }
 }
 
 /// It gets its grace period. One that is gone counts as stopped.

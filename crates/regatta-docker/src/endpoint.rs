@@ -10,7 +10,8 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 
 const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
-const FORMS: &str = "write unix://PATH, ssh://[USER@]HOST[:PORT] or tcp://HOST:PORT, with NAME= before it to name the host";
+const FORMS: &str = "write unix://PATH, ssh://[USER@]HOST[:PORT] or tcp://HOST:PORT, \
+    with NAME= before it to name the host";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
@@ -151,7 +152,7 @@ fn remote(scheme: &str, url: &http::Uri) -> Option<Route> {
     let socket = Some(url.path())
         .filter(|path| path.len() > 1)
         .map(str::to_owned);
-    // The path goes into a command for the remote shell, and a password would be printed with the URL.
+    // The path goes into a command for the remote shell. A password would be printed with the URL.
     let is_plain = |word: &String| {
         word.chars()
             .all(|c| c.is_ascii_alphanumeric() || "/._-@".contains(c))

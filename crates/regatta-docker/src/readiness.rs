@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures::future::join_all;
 use regatta_core::error::Category;
 use regatta_core::{Error, Result};
 use tokio::time::{Instant, sleep};
@@ -11,8 +12,13 @@ use crate::container::Container;
 use crate::engine::Engine;
 use crate::proxy;
 
-const POLL: Duration = Duration::from_millis(100);
-const PORT_POLL: Duration = Duration::from_millis(250);
+/// The pause between two looks grows with the number of containers that are starting, so that the
+/// looking does not slow the engine down.
+const PAUSE_FOR_EACH: Duration = Duration::from_millis(25);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// Looking for a port starts a process in the container.
+const PORT_PAUSE: Duration = Duration::from_millis(250);
 /// Without a healthcheck, a container has to stay up this long.
 const SETTLING: Duration = Duration::from_secs(2);
 /// A port that only Compose's keys promise is waited for this long. Many files list ones that are
@@ -20,6 +26,8 @@ const SETTLING: Duration = Duration::from_secs(2);
 const PORT_PATIENCE: Duration = Duration::from_secs(10);
 /// So many restarts, with nothing else of the release still starting, are a loop.
 const CRASHES_OF_A_LOOP: i64 = 3;
+/// What runtimes say to a command for a container that has ended.
+const ENDED: [&str; 3] = ["stopped", "not running", "no running task"];
 const LISTENING: &str = "0A";
 
 /// Whether the container's work has an end.
@@ -31,6 +39,8 @@ pub enum Ending {
 }
 
 pub struct Expectation<'a> {
+    /// What a failure calls the container.
+    pub subject: &'static str,
     pub ending: Ending,
     pub listens: bool,
     /// The ports that the proxy will send requests to.
@@ -58,108 +68,139 @@ impl Drop for Counted<'_> {
     }
 }
 
+/// What has been seen of one container's restarts.
+struct Crashes<'a> {
+    starting: &'a AtomicUsize,
+    /// Until the first crash.
+    counted: Option<Counted<'a>>,
+    up_since: Instant,
+    /// `None` before the first look.
+    restarts: Option<i64>,
+    /// Those from before the wait, or from while another container was starting.
+    excused: i64,
+    last: Option<String>,
+}
+
+impl<'a> Crashes<'a> {
+    fn new(starting: &'a AtomicUsize) -> Self {
+        Self {
+            starting,
+            counted: Some(Counted::new(starting)),
+            up_since: Instant::now(),
+            restarts: None,
+            excused: 0,
+            last: None,
+        }
+    }
+
+    fn note(&mut self, container: &Container) {
+        let (restarts, is_down) = (container.restarts(), container.status() == "restarting");
+        let before = self.restarts.replace(restarts);
+        // A busy engine takes long to answer, so time counts only from when it has.
+        if is_down || before != Some(restarts) {
+            self.up_since = Instant::now();
+        }
+        if is_down || before.is_some_and(|before| before != restarts) {
+            self.counted = None;
+        }
+        if is_down {
+            self.last = Some(container.complaint());
+        }
+        let has_excuse = self.counted.is_none() && self.starting.load(Ordering::Relaxed) > 0;
+        if before.is_none() || has_excuse {
+            self.excused = restarts;
+        }
+    }
+
+    fn are_a_loop(&self) -> bool {
+        self.restarts >= Some(self.excused + CRASHES_OF_A_LOOP)
+    }
+}
+
 impl Expectation<'_> {
     pub async fn wait(&self, engine: &Engine, host: usize, id: &str) -> Result<Container> {
-        let mut starting = Some(Counted::new(self.starting));
-        let (mut up_since, mut restarts, mut excused) = (Instant::now(), None, 0);
-        let mut last_crash = None;
+        let mut crashes = Crashes::new(self.starting);
         loop {
             let container = Container::inspect(engine, host, id).await?;
-            let container = container.ok_or_else(|| {
-                engine.refusal("the new container was removed while it was starting")
-            })?;
-            let is_first_look = restarts.is_none();
-            if restarts
-                .replace(container.restarts())
-                .is_some_and(|before| before != container.restarts())
-                || container.status() == "restarting"
-            {
-                (up_since, starting) = (Instant::now(), None);
-            }
-            if container.status() == "restarting" {
-                last_crash = Some(container.complaint());
-            }
-            if is_first_look || (starting.is_none() && self.starting.load(Ordering::Relaxed) > 0) {
-                excused = container.restarts();
-            }
+            let container = container
+                .ok_or_else(|| engine.refusal("the container was removed while it was starting"))?;
+            crashes.note(&container);
+            let up_for = crashes.up_since.elapsed();
+            let fail = async |why: &str| Err(self.failure(engine, &container, why).await);
 
-            let mut pause = POLL;
+            let mut pause = self.pause();
             let waiting_for = match (container.status(), container.health()) {
                 ("exited", _) if container.exit_code() == 0 && self.ending != Ending::Never => {
-                    return Ok(container);
+                    break Ok(container);
                 }
                 ("exited" | "dead", _) | ("running", "unhealthy") => {
-                    return Err(failure(engine, &container, &container.complaint()).await);
+                    return fail(&container.complaint()).await;
                 }
-                ("restarting", _) if container.restarts() >= excused + CRASHES_OF_A_LOOP => {
-                    return Err(failure(
-                        engine,
-                        &container,
-                        &format!("keeps crashing; it {}", container.complaint()),
-                    )
-                    .await);
+                ("restarting", _) if crashes.are_a_loop() => {
+                    return fail(&format!("keeps crashing; it {}", container.complaint())).await;
                 }
                 ("running", _) if self.ending == Ending::Awaited => "has not finished",
-                ("running", "healthy") => return Ok(container),
-                ("running", "") if up_since.elapsed() >= SETTLING => {
-                    if self
-                        .is_listening(engine, &container, up_since.elapsed())
-                        .await
+                ("running", "healthy") => break Ok(container),
+                ("running", "") if up_for >= SETTLING => {
+                    if self.answers(engine, &container, up_for).await
+                        && is_still_up(engine, &container).await?
                     {
-                        return Ok(container);
+                        break Ok(container);
                     }
-                    pause = PORT_POLL;
+                    pause = pause.max(PORT_PAUSE);
                     "does not listen on its port"
                 }
                 _ => "is not healthy",
             };
             if Instant::now() >= self.deadline {
-                let crash = last_crash
-                    .map(|crash| format!("; it last {crash}"))
-                    .unwrap_or_default();
-                return Err(failure(
-                    engine,
-                    &container,
-                    &format!("{waiting_for} when the time is up{crash}"),
-                )
-                .await);
+                let crash = crashes.last.map(|crash| format!("; it last {crash}"));
+                let crash = crash.unwrap_or_default();
+                return fail(&format!("{waiting_for} when the time is up{crash}")).await;
             }
             sleep(pause).await;
         }
     }
 
-    async fn is_listening(&self, engine: &Engine, container: &Container, up_for: Duration) -> bool {
-        if !self.listens || (self.routed.is_empty() && up_for >= PORT_PATIENCE) {
-            return true;
-        }
-        let sockets = engine
-            .exec(container.id(), &["cat", "/proc/net/tcp", "/proc/net/tcp6"])
-            .await;
-        match sockets
-            .ok()
-            .filter(|(_, table)| table.contains("local_address"))
-        {
-            Some((_, table)) if self.routed.is_empty() => !open_ports(&table).is_empty(),
-            Some((_, table)) => self
-                .routed
-                .iter()
-                .all(|port| open_ports(&table).contains(port)),
-            // The image has no `cat`, or the container has just ended.
-            None if self.has_proxy => {
-                let probes = self
-                    .routed
-                    .iter()
-                    .map(|&port| proxy::reaches(engine, container, port));
-                futures::future::join_all(probes)
-                    .await
-                    .into_iter()
-                    .all(|reached| reached == Ok(true))
-            }
-            None => Container::inspect(engine, 0, container.id())
-                .await
-                .is_ok_and(|now| now.is_some_and(|now| now.is_serving())),
-        }
+    fn pause(&self) -> Duration {
+        let starting = u32::try_from(self.starting.load(Ordering::Relaxed)).unwrap_or(u32::MAX);
+        (PAUSE_FOR_EACH * starting).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
+
+    /// A busy engine reports a container as running for seconds after its end. A command in it
+    /// shows the truth, and its ports too.
+    async fn answers(&self, engine: &Engine, container: &Container, up_for: Duration) -> bool {
+        let command = ["cat", "/proc/net/tcp", "/proc/net/tcp6"];
+        let Ok((_, said)) = engine.exec(container.id(), &command).await else {
+            return false;
+        };
+        if said.contains("local_address") {
+            let open = open_ports(&said);
+            let needs_none = !self.listens || (self.routed.is_empty() && up_for >= PORT_PATIENCE);
+            return needs_none
+                || (!open.is_empty() && self.routed.iter().all(|port| open.contains(port)));
+        }
+        // Either it has ended, or the image has no `cat`.
+        if ENDED.iter().any(|words| said.contains(words)) {
+            return false;
+        }
+        let probed = self.routed.iter().filter(|_| self.has_proxy);
+        let probes = probed.map(|&port| proxy::reaches(engine, container, port));
+        let reached = join_all(probes).await;
+        reached.into_iter().all(|reached| reached == Ok(true))
+    }
+
+    async fn failure(&self, engine: &Engine, container: &Container, complaint: &str) -> Error {
+        let mut message = format!("{} on {} {complaint}", self.subject, engine.endpoint.name);
+        for line in container.last_lines(engine).await {
+            message.extend(["\n│ ", &line]);
+        }
+        Error::of(Category::Unhealthy, message)
+    }
+}
+
+async fn is_still_up(engine: &Engine, before: &Container) -> Result<bool> {
+    let now = Container::inspect(engine, before.host, before.id()).await?;
+    Ok(now.is_some_and(|now| now.is_serving() && now.restarts() == before.restarts()))
 }
 
 /// The ports in the text of `/proc/net/tcp` that others can connect to.
@@ -173,22 +214,6 @@ fn open_ports(table: &str) -> Vec<u16> {
         u16::from_str_radix(port, 16).ok().filter(|_| !is_loopback)
     };
     table.lines().filter_map(port).collect()
-}
-
-async fn failure(engine: &Engine, container: &Container, complaint: &str) -> Error {
-    let lines: String = container
-        .last_lines(engine)
-        .await
-        .iter()
-        .flat_map(|line| ["\n│ ", line])
-        .collect();
-    Error::of(
-        Category::Unhealthy,
-        format!(
-            "its new container on {} {complaint}{lines}",
-            engine.endpoint.name
-        ),
-    )
 }
 
 #[cfg(test)]

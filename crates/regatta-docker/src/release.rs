@@ -157,7 +157,7 @@ impl Release {
         }
     }
 
-    /// A host that is left out may hold volumes, so a service could start on an empty one elsewhere.
+    /// A host that is left out may hold a volume, and its service would start on an empty one.
     fn check_all_hosts_are_given(&self, layout: &Layout) -> Result<()> {
         let is_given = |identity: &String, name: &String| {
             self.settings.forget.contains(name)
@@ -171,8 +171,12 @@ impl Release {
             .iter()
             .filter(|(identity, name)| !is_given(identity, name));
         Error::all(missing.map(|(_, name)| {
-            Error::new(format!("the release is also on {name}, which is not among the hosts"))
-                .hint(format!("add it with --host; or, to give up what runs and is stored there, pass --forget-host {name}"))
+            let hint = format!(
+                "add it with --host; or, to give up what runs and is stored there, \
+                 pass --forget-host {name}"
+            );
+            let message = format!("the release is also on {name}, which is not among the hosts");
+            Error::new(message).hint(hint)
         }))
     }
 }

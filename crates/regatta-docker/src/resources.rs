@@ -1,16 +1,22 @@
 //! Creates and deletes networks and volumes, under the names and labels that Compose gives them.
 
-use regatta_core::compose::NETWORK;
+use std::time::Duration;
+
+use regatta_core::Result;
+use regatta_core::compose::{NETWORK, ingress_network};
 use regatta_core::digest::Digest;
 use regatta_core::object::{Object, items};
 use regatta_core::path::FieldPath;
-use regatta_core::{Error, Result};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 
 use crate::container::{HASH, PROJECT};
 use crate::engine::{Engine, Request};
 use crate::proxy;
 use crate::swarm::overlay_of;
+
+/// A swarm takes a moment to notice that a network's last container has left.
+const SWARM_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The engine's word for the kind, in paths.
 pub fn collection(kind: &str) -> &'static str {
@@ -37,32 +43,57 @@ pub async fn create(engine: &Engine, app: &str, object: &Object) -> Result<()> {
     labels[format!("com.docker.compose.{}", object.id.kind.to_lowercase())] = spec["key"].clone();
     labels[HASH] = hash(object).into();
     if object.id.kind != NETWORK {
-        let volume = json!({"Name": name, "Driver": spec["driver"], "DriverOpts": spec["driver_opts"], "Labels": labels});
-        return engine
-            .send(Request::post(&["volumes", "create"]).json(&volume))
-            .await
-            .map(drop);
+        let volume = json!({
+            "Name": name,
+            "Labels": labels,
+            "Driver": spec["driver"],
+            "DriverOpts": spec["driver_opts"],
+        });
+        let create = Request::post(&["volumes", "create"]).json(&volume);
+        return engine.send(create).await.map(drop);
     }
-    let pool = |pool: &Value| json!({"Subnet": pool["subnet"], "IPRange": pool["ip_range"], "Gateway": pool["gateway"], "AuxiliaryAddresses": pool["aux_addresses"]});
-    let pools: Vec<Value> = items(&spec["ipam"]["config"]).iter().map(pool).collect();
     // Spanning hosts is the job of the overlay beside it.
     let is_overlay = spec["driver"] == "overlay";
     let network = json!({
-        "Name": name, "Labels": labels,
-        "Driver": spec.get("driver").filter(|_| !is_overlay), "Options": spec.get("driver_opts").filter(|_| !is_overlay),
-        "Internal": spec["internal"], "Attachable": spec["attachable"], "EnableIPv6": spec["enable_ipv6"],
-        "IPAM": spec.get("ipam").map(|ipam| json!({"Driver": ipam["driver"], "Config": pools, "Options": ipam["options"]})),
+        "Name": name,
+        "Labels": labels,
+        "Driver": spec.get("driver").filter(|_| !is_overlay),
+        "Options": spec.get("driver_opts").filter(|_| !is_overlay),
+        "Internal": spec["internal"],
+        "Attachable": spec["attachable"],
+        "EnableIPv6": spec["enable_ipv6"],
+        "IPAM": spec.get("ipam").map(addressing),
     });
     create_network(engine, network).await
 }
 
-/// It is internal, so a container's way out and its published ports stay on its own host's network.
+fn addressing(ipam: &Value) -> Value {
+    let pool = |pool: &Value| {
+        json!({
+            "Subnet": pool["subnet"],
+            "IPRange": pool["ip_range"],
+            "Gateway": pool["gateway"],
+            "AuxiliaryAddresses": pool["aux_addresses"],
+        })
+    };
+    let pools: Vec<Value> = items(&ipam["config"]).iter().map(pool).collect();
+    json!({"Driver": ipam["driver"], "Config": pools, "Options": ipam["options"]})
+}
+
+/// It is internal, so a container's way out and its published ports stay on its host's network.
 pub async fn create_overlay(manager: &Engine, app: &str, object: &Object) -> Result<()> {
     let spec = object.body();
     let options = spec
         .get("driver_opts")
         .filter(|_| spec["driver"] == "overlay");
-    let network = json!({"Name": overlay_of(&object.id.name), "Driver": "overlay", "Attachable": true, "Internal": true, "Options": options, "Labels": {PROJECT: app}});
+    let network = json!({
+        "Name": overlay_of(&object.id.name),
+        "Labels": {PROJECT: app},
+        "Driver": "overlay",
+        "Options": options,
+        "Attachable": true,
+        "Internal": true,
+    });
     create_network(manager, network).await
 }
 
@@ -78,34 +109,24 @@ pub async fn create_network(engine: &Engine, mut network: Value) -> Result<()> {
     }
 }
 
-pub async fn delete(engine: &Engine, kind: &str, name: &str) -> Result<()> {
-    if kind == NETWORK {
+pub async fn delete(engine: &Engine, app: &str, kind: &str, name: &str) -> Result<()> {
+    if kind == NETWORK && name == ingress_network(app) {
+        // After a first deploy that failed, there is a proxy and no route to take it along.
+        proxy::remove_if_idle(engine, app).await?;
+        let disconnect = Request::post(&["networks", name, "disconnect"])
+            .json(&json!({"Container": proxy::NAME, "Force": true}));
         // The proxy may well not be on it.
-        engine
-            .ask(
-                Request::post(&["networks", name, "disconnect"])
-                    .json(&json!({"Container": proxy::NAME, "Force": true})),
-            )
-            .await?;
+        engine.ask(disconnect).await?;
     }
-    // A swarm takes a moment to notice that a network's last container has left.
-    let mut patience = if name.ends_with(&overlay_of("")) {
-        50
-    } else {
-        0
-    };
+    let is_overlay = kind == NETWORK && name.ends_with(&overlay_of(""));
+    let deadline = Instant::now() + SWARM_PATIENCE;
     loop {
-        match engine
-            .find(Request::delete(&[collection(kind), name]))
-            .await
-        {
-            Err(_) if patience > 0 => patience -= 1,
-            done => {
-                return done
-                    .map(drop)
-                    .map_err(|error: Error| error.hint("remove the containers that still use it"));
-            }
+        let delete = Request::delete(&[collection(kind), name]);
+        match engine.find(delete).await {
+            Ok(_) => return Ok(()),
+            Err(_) if is_overlay && Instant::now() < deadline => {}
+            Err(error) => return Err(error.hint("remove the containers that still use it")),
         }
-        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        sleep(Duration::from_millis(200)).await;
     }
 }

@@ -14,16 +14,8 @@ pub fn labels(app: &str, service: &str) -> Value {
 
 /// Removes those that a killed run has left. A hook that is still running gets to finish.
 pub async fn sweep(engine: &Engine, app: &str, service: &str) -> Result<()> {
-    let filters = json!({"label": [format!("{SCRATCH_OF}={app}/{service}")]});
-    for left in items(
-        &engine
-            .json(
-                Request::get(&["containers", "json"])
-                    .query("all", "1")
-                    .filters(&filters),
-            )
-            .await?,
-    ) {
+    let left = container::labelled(engine, &[format!("{SCRATCH_OF}={app}/{service}")]).await?;
+    for left in items(&left) {
         container::command(engine, text(&left["Id"]), "wait").await?;
         container::discard(engine, text(&left["Id"])).await?;
     }
@@ -34,18 +26,18 @@ pub async fn sweep(engine: &Engine, app: &str, service: &str) -> Result<()> {
 /// such command tries the ports and runs nothing.
 pub async fn try_ports(engine: &Engine, labels: &Value, image: &str, ports: &[Port]) -> Result<()> {
     const NO_COMMAND: &str = "/regatta-tries-the-ports";
-    let inside = |at: usize, port: &Port| format!("{}/{}", at + 1, port.protocol);
-    let each = |value: &dyn Fn(&Port) -> Value| -> Value {
-        ports
-            .iter()
-            .enumerate()
-            .map(|(at, port)| (inside(at, port), value(port)))
-            .collect()
-    };
+    let (mut exposed, mut bindings) = (json!({}), json!({}));
+    for (at, port) in ports.iter().enumerate() {
+        let inside = format!("{}/{}", at + 1, port.protocol);
+        exposed[&inside] = json!({});
+        bindings[&inside] = json!([{"HostIp": port.address, "HostPort": port.number.to_string()}]);
+    }
     let body = json!({
-        "Image": image, "Entrypoint": [NO_COMMAND], "Labels": labels,
-        "ExposedPorts": each(&|_| json!({})),
-        "HostConfig": {"PortBindings": each(&|port| json!([{"HostIp": port.address, "HostPort": port.number.to_string()}]))},
+        "Image": image,
+        "Entrypoint": [NO_COMMAND],
+        "Labels": labels,
+        "ExposedPorts": exposed,
+        "HostConfig": {"PortBindings": bindings},
     });
     let id = container::create(engine, None, &body).await?;
     let reply = engine
@@ -54,12 +46,6 @@ pub async fn try_ports(engine: &Engine, labels: &Value, image: &str, ports: &[Po
     container::discard(engine, &id).await?;
     match reply?.message() {
         message if message.is_empty() || message.contains(NO_COMMAND) => Ok(()),
-        message => Err(engine
-            .refusal(
-                message
-                    .rsplit_once("): ")
-                    .map_or(&message, |(_, reason)| reason),
-            )
-            .hint("free the port, or publish another; nothing was stopped")),
+        message => Err(container::cannot_start(engine, &message)),
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps a release's record and revisions on every host, in the labels of volumes that are never mounted.
+//! Keeps a release's record and revisions on every host, in the labels of unmounted volumes.
 //!
 //! Docker has no compare-and-swap, but creating a volume is atomic and the first caller's labels
 //! stay. So each state of the record is a new volume with the next number.
@@ -44,6 +44,20 @@ pub struct Store<'a> {
     pub hosts: &'a [Host],
 }
 
+/// What came of creating a state of the record on one host.
+struct Claim {
+    /// Nobody had created that number before.
+    is_ours: bool,
+    /// A number that was deleted can be created again, so only a fresh list shows who is ahead.
+    copies: Vec<Value>,
+}
+
+impl Claim {
+    fn holds(&self, next: u64) -> bool {
+        self.is_ours && self.copies.iter().all(|copy| number(copy, NUMBER) <= next)
+    }
+}
+
 impl Store<'_> {
     /// The newest copy, with its number.
     pub async fn read(&self) -> Result<Option<(u64, Record, Layout)>> {
@@ -69,73 +83,62 @@ impl Store<'_> {
         Ok(Some((number(newest, NUMBER), record, layout)))
     }
 
-    /// Stores state number `next`. False if another run has stored that one or a later one.
+    /// Stores state number `next`. False unless the one before it is the newest.
     pub async fn swap(&self, next: u64, record: &Record, layout: &Layout) -> Result<bool> {
-        let (name, nonce) = (
-            format!("regatta.{}.record.{next}", self.app),
-            format!("{:032x}", fastrand::u128(..)),
-        );
+        let name = format!("regatta.{}.record.{next}", self.app);
+        let nonce = format!("{:032x}", fastrand::u128(..));
         let labels = json!({
-            RECORD_OF: self.app, NUMBER: next.to_string(), NONCE: nonce, LAYOUT: json!(layout).to_string(),
+            RECORD_OF: self.app,
+            NUMBER: next.to_string(),
+            NONCE: nonce,
+            LAYOUT: json!(layout).to_string(),
             DATA: BASE64_STANDARD.encode(packing::pack(record)?),
         });
-        // A number that was deleted can be created again, so only a fresh list shows who is ahead.
         let claim = async |host: &Host| {
             let is_ours = create(host, &name, &labels).await?["Labels"][NONCE] == nonce;
             let copies = self.list(host, RECORD_OF).await?;
-            Ok::<_, Error>((
-                is_ours,
-                copies.iter().all(|copy| number(copy, NUMBER) <= next),
-                copies,
-            ))
+            Ok::<_, Error>(Claim { is_ours, copies })
         };
         let Some((first, others)) = self.hosts.split_first() else {
             return Ok(false);
         };
         let mut claims = vec![claim(first).await?];
-        if claims[0].0 && claims[0].1 {
+        if claims[0].holds(next) {
             claims.extend(try_join_all(others.iter().map(claim)).await?);
         }
 
-        let won = claims
-            .iter()
-            .all(|(is_ours, is_newest, _)| *is_ours && *is_newest);
-        let tidy = self
-            .hosts
-            .iter()
-            .zip(&claims)
-            .map(async |(host, (is_ours, _, copies))| {
-                let is_void = |copy: &&Value| {
-                    if won {
-                        number(copy, NUMBER) < next
-                    } else {
-                        *is_ours && number(copy, NUMBER) == next
-                    }
-                };
-                remove(host, copies.iter().filter(is_void)).await
-            });
-        try_join_all(tidy).await.map(|_| won)
+        // Without the state before it, the release was destroyed after that one was read.
+        let mut copies = claims.iter().flat_map(|claim| &claim.copies);
+        let follows = next == 1 || copies.any(|copy| number(copy, NUMBER) == next - 1);
+        let won = follows && claims.iter().all(|claim| claim.holds(next));
+        let tidy = async |(host, claim): (&Host, &Claim)| {
+            let is_void = |copy: &&Value| match number(copy, NUMBER) {
+                number if won => number < next,
+                number => claim.is_ours && number == next,
+            };
+            remove(host, claim.copies.iter().filter(is_void)).await
+        };
+        try_join_all(self.hosts.iter().zip(&claims).map(tidy)).await?;
+        Ok(won)
     }
 
     pub async fn delete(&self) -> Result<()> {
-        try_join_all(
-            self.hosts
-                .iter()
-                .map(async |host| remove(host, self.list(host, RECORD_OF).await?.iter()).await),
-        )
-        .await
-        .map(drop)
+        let delete = async |host: &Host| remove(host, &self.list(host, RECORD_OF).await?).await;
+        try_join_all(self.hosts.iter().map(delete)).await.map(drop)
     }
 
     pub async fn save_revision(&self, revision: u32, packed: &[u8]) -> Result<()> {
         let parts = packed.chunks(LARGEST_PART);
         let save = async |host: &Host| {
             for (part, bytes) in parts.clone().enumerate() {
-                let (name, data) = (
-                    format!("regatta.{}.revision.{revision}.{part}", self.app),
-                    BASE64_STANDARD.encode(bytes),
-                );
-                let labels = json!({REVISION_OF: self.app, NUMBER: revision.to_string(), PART: part.to_string(), PARTS: parts.len().to_string(), DATA: data});
+                let name = format!("regatta.{}.revision.{revision}.{part}", self.app);
+                let labels = json!({
+                    REVISION_OF: self.app,
+                    NUMBER: revision.to_string(),
+                    PART: part.to_string(),
+                    PARTS: parts.len().to_string(),
+                    DATA: BASE64_STANDARD.encode(bytes),
+                });
                 let stored = create(host, &name, &labels).await?;
                 if stored["Labels"] != labels {
                     remove(host, [&stored]).await?;

@@ -1,6 +1,7 @@
 //! The changes around the services: all that must be in place before any container stops, the
 //! routes after them, and the removal of what has left the source.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -9,6 +10,7 @@ use regatta_core::compose::ingress_network;
 use regatta_core::object::Object;
 
 use crate::container::{self, Container};
+use crate::engine::Engine;
 use crate::images::{self, Delivery, Pin};
 use crate::release::Release;
 use crate::{files, proxy, resources, scratch, swarm};
@@ -63,95 +65,75 @@ impl Task {
                 hosts,
                 overlay_on,
             } => {
-                try_join_all(
-                    hosts
-                        .iter()
-                        .map(|host| resources::create(engine(host), app, object)),
-                )
-                .await?;
-                try_join_all(
-                    overlay_on
-                        .iter()
-                        .map(|host| resources::create_overlay(engine(host), app, object)),
-                )
-                .await
-                .map(drop)
+                let create = |host| resources::create(engine(host), app, object);
+                try_join_all(hosts.iter().map(create)).await?;
+                match overlay_on {
+                    Some(manager) => resources::create_overlay(engine(manager), app, object).await,
+                    None => Ok(()),
+                }
             }
             Self::Proxy {
                 host,
                 image,
                 config,
             } => {
-                let reference = try_join_all(
-                    image
-                        .iter()
-                        .map(|(name, pin)| images::reference(engine(host), name, pin)),
-                )
-                .await?;
-                proxy::start(engine(host), app, reference.first().map(String::as_str)).await?;
+                let reference = match image {
+                    Some((name, pin)) => Some(images::reference(engine(host), name, pin).await?),
+                    None => None,
+                };
+                proxy::start(engine(host), app, reference.as_deref()).await?;
                 proxy::check(engine(host), app, config).await
             }
-            Self::Routes { host, config } => {
-                let replicas = Container::replicas(
-                    engine(host),
-                    *host,
-                    &container::list(engine(host)).await?,
-                    app,
-                )
-                .await?;
-                let serving = |service: &str| routable(&replicas, app, *host, service);
-                proxy::install(engine(host), app, config, serving).await?;
-                if config.caddyfile.is_empty() {
-                    proxy::remove_if_idle(engine(host)).await
-                } else {
-                    Ok(())
-                }
-            }
+            Self::Routes { host, config } => route(engine(host), *host, app, config).await,
             Self::RemoveService { name, containers } => {
-                let remove = async |old: &Container| {
-                    let engine = engine(&old.host);
-                    if old.is_on(&ingress_network(app)) {
-                        // The proxy may be gone with the last route.
-                        drop(
-                            proxy::switch(
-                                engine,
-                                app,
-                                &[],
-                                &[],
-                                Some((old, crate::rollout::DRAIN)),
-                            )
-                            .await,
-                        );
-                    }
-                    container::stop(engine, old.id()).await?;
-                    container::remove(engine, old.id()).await?;
-                    scratch::sweep(engine, app, name).await?;
-                    files::sweep(engine, app, name).await
-                };
-                try_join_all(containers.iter().map(remove)).await.map(drop)
+                let remove = |old| remove(release, old);
+                try_join_all(containers.iter().map(remove)).await?;
+                let hosts: BTreeSet<usize> = containers.iter().map(|old| old.host).collect();
+                for host in &hosts {
+                    scratch::sweep(engine(host), app, name).await?;
+                    files::sweep(engine(host), app, name).await?;
+                }
+                Ok(())
             }
-            Self::RemoveResource { kind, places } => try_join_all(
-                places
+            Self::RemoveResource { kind, places } => {
+                let delete = places
                     .iter()
-                    .map(|(host, name)| resources::delete(engine(host), kind, name)),
-            )
-            .await
-            .map(drop),
+                    .map(|(host, name)| resources::delete(engine(host), app, kind, name));
+                try_join_all(delete).await.map(drop)
+            }
         }
     }
+}
+
+async fn route(engine: &Engine, host: usize, app: &str, config: &proxy::Config) -> Result<()> {
+    let listed = container::list(engine).await?;
+    let replicas = Container::replicas(engine, host, &listed, app).await?;
+    let serving = |service: &str| routable(&replicas, app, host, service);
+    proxy::install(engine, app, config, serving).await?;
+    if config.caddyfile.is_empty() {
+        proxy::remove_if_idle(engine, app).await?;
+    }
+    Ok(())
+}
+
+async fn remove(release: &Release, old: &Container) -> Result<()> {
+    let (engine, app) = (&release.hosts[old.host].engine, release.app());
+    if old.is_on(&ingress_network(app)) {
+        // The proxy may be gone with the last route.
+        drop(proxy::switch(engine, app, &[], &[], Some((old, proxy::DRAIN))).await);
+    }
+    container::stop(engine, old.id()).await?;
+    container::remove(engine, old.id()).await
 }
 
 /// The names by which a host's proxy reaches the containers of a service. One that is between two
 /// runs counts, since nothing would put it back when it is up again.
 pub fn routable(replicas: &[Container], app: &str, host: usize, service: &str) -> Vec<String> {
     let network = ingress_network(app);
-    let own = replicas
+    replicas
         .iter()
-        .filter(|container| container.host == host && container.service() == service);
-    let reachable = own.filter(|container| {
-        matches!(container.status(), "running" | "restarting") && container.is_on(&network)
-    });
-    reachable
+        .filter(|container| container.host == host && container.service() == service)
+        .filter(|container| container.is_up() && container.is_on(&network))
         .map(|container| container.short_id().to_owned())
         .collect()
 }

@@ -13,6 +13,7 @@ use regatta_core::wait::{Explanation, Sighting, Stamp};
 use tokio::time::{sleep, timeout};
 
 use crate::container::{self, Container, MAY_COMPLETE};
+use crate::host::Host;
 use crate::release::Release;
 
 const POLL: Duration = Duration::from_secs(1);
@@ -28,29 +29,21 @@ pub fn sightings(release: &Release, entries: Vec<Entry>) -> BoxStream<'_, Result
             sleep(Duration::from_millis(20)).await;
         }
         let sequence = *changes.borrow();
-        let list = async |(at, host): (usize, &crate::host::Host)| {
-            Container::replicas(
-                &host.engine,
-                at,
-                &container::list(&host.engine).await?,
-                release.app(),
-            )
-            .await
-        };
-        let replicas: Vec<Container> = try_join_all(release.hosts.iter().enumerate().map(list))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect();
-        let sightings = join_all(
-            entries
-                .iter()
-                .map(|entry| sighting(release, entry, &replicas, sequence)),
-        )
-        .await;
+        let replicas = replicas(release).await?;
+        let sight = |entry| sighting(release, entry, &replicas, sequence);
+        let sightings = join_all(entries.iter().map(sight)).await;
         Ok(Some((sightings, (entries, Some(sequence)))))
     })
     .boxed()
+}
+
+async fn replicas(release: &Release) -> Result<Vec<Container>> {
+    let on = async |(at, host): (usize, &Host)| {
+        let listed = container::list(&host.engine).await?;
+        Container::replicas(&host.engine, at, &listed, release.app()).await
+    };
+    let each = try_join_all(release.hosts.iter().enumerate().map(on)).await?;
+    Ok(each.into_iter().flatten().collect())
 }
 
 /// Containers have no generation, so time is told by how many changes this run has made.
@@ -83,31 +76,13 @@ async fn sighting(
             && container.exit_code() == 0
             && container.label(MAY_COMPLETE) == "true"
     });
-    let (serving, running) = (
-        count(Container::is_serving),
-        count(|container| container.status() == "running"),
-    );
+    let serving = count(Container::is_serving);
+    let running = count(|container| container.status() == "running");
     let summary = format!("{serving}/{} running", own.len());
 
     let mut explanations = Vec::new();
     if let Some(failed) = own.iter().find(|container| has_failed(container)) {
-        let host = &release.hosts[failed.host];
-        let message = format!(
-            "{} on {} {}",
-            failed.name(),
-            host.name(),
-            failed.complaint()
-        );
-        let cause = Cause {
-            message,
-            pods: 1,
-            persistence: Persistence::Permanent,
-            logs: None,
-        };
-        explanations.push(Explanation {
-            cause,
-            logs: failed.last_lines(&host.engine).await,
-        });
+        explanations.push(explain(&release.hosts[failed.host], failed).await);
     }
     let (health, outlook, reason) = match own.len() {
         0 => (
@@ -140,4 +115,16 @@ async fn sighting(
         // A change has already seen its containers stay up.
         unprobed: false,
     }
+}
+
+async fn explain(host: &Host, failed: &Container) -> Explanation {
+    let (name, complaint) = (failed.name(), failed.complaint());
+    let cause = Cause {
+        message: format!("{name} on {} {complaint}", host.name()),
+        pods: 1,
+        persistence: Persistence::Permanent,
+        logs: None,
+    };
+    let logs = failed.last_lines(&host.engine).await;
+    Explanation { cause, logs }
 }

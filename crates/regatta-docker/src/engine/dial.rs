@@ -57,28 +57,7 @@ impl Connection {
                 port,
                 socket,
             } => {
-                let mut ssh = Command::new("ssh");
-                // Without these, a host that went away would be waited for without end.
-                ssh.args([
-                    "-T",
-                    "-o",
-                    "ConnectTimeout=10",
-                    "-o",
-                    "ServerAliveInterval=10",
-                ]);
-                ssh.args(user.iter().flat_map(|user| ["-l", user]));
-                ssh.args(
-                    port.iter()
-                        .flat_map(|port| ["-p".to_owned(), port.to_string()]),
-                );
-                ssh.args(["--", host, "docker"])
-                    .args(socket.iter().map(|path| format!("--host=unix://{path}")));
-                ssh.args(["system", "dial-stdio"])
-                    .stdin(Stdio::piped())
-                    .stdout(Stdio::piped())
-                    .stderr(Stdio::piped());
-                let mut child = ssh
-                    .kill_on_drop(true)
+                let mut child = ssh(user.as_deref(), host, *port, socket.as_deref())
                     .spawn()
                     .map_err(|error| io::Error::other(format!("cannot run ssh: {error}")))?;
                 let (output, input) = child
@@ -115,15 +94,39 @@ impl Connection {
     }
 }
 
+fn ssh(user: Option<&str>, host: &str, port: Option<u16>, socket: Option<&str>) -> Command {
+    // A terminal signals every process of the job, and a run that is stopped needs its connections
+    // to finish. A process group of its own would keep ssh from asking for a passphrase.
+    let mut ssh = Command::new("sh");
+    ssh.args(["-c", r#"trap '' INT HUP TERM; exec ssh "$@""#, "sh", "-T"]);
+    // Without these, a host that went away would be waited for without end.
+    ssh.args(["-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=10"]);
+    if let Some(user) = user {
+        ssh.args(["-l", user]);
+    }
+    if let Some(port) = port {
+        ssh.args(["-p", &port.to_string()]);
+    }
+    ssh.args(["--", host, "docker"])
+        .args(socket.map(|path| format!("--host=unix://{path}")))
+        .args(["system", "dial-stdio"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    ssh
+}
+
 #[expect(
     deprecated,
     reason = "the provider with post-quantum key exchange needs a large C library"
 )]
 fn connector(folder: &Path) -> io::Result<TlsConnector> {
     let unreadable = |error| {
-        let folder = folder.display();
         io::Error::other(format!(
-            "tcp:// uses TLS, with ca.pem, cert.pem and key.pem from DOCKER_CERT_PATH ({folder}): {error}"
+            "tcp:// uses TLS, with ca.pem, cert.pem and key.pem \
+             from DOCKER_CERT_PATH ({}): {error}",
+            folder.display()
         ))
     };
     let certificates = |name: &str| {

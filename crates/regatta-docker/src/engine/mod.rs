@@ -58,6 +58,11 @@ struct Exchange<'a> {
 }
 
 impl Reply {
+    /// Whether the engine did it, or it was already so.
+    pub fn is_done(&self) -> bool {
+        self.status.is_success() || self.status == StatusCode::NOT_MODIFIED
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
@@ -230,7 +235,7 @@ impl Engine {
     }
 
     fn checked(&self, reply: Reply) -> Result<Reply> {
-        if reply.status.is_success() || reply.status == StatusCode::NOT_MODIFIED {
+        if reply.is_done() {
             Ok(reply)
         } else {
             Err(self.refusal(&reply.message()))

@@ -1,6 +1,6 @@
 //! Compares each host's proxy with the routes of the services that the host is to run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use regatta_core::compose::{self, SERVICE, ingress_network};
 use regatta_core::diff::{Difference, Edit};
@@ -17,8 +17,13 @@ use serde_json::json;
 use super::services::Course;
 use super::{Need, Observer, chore, pending};
 use crate::images::Pin;
-use crate::proxy::{self, Config, Upstream, abridged};
+use crate::proxy::{self, Config, Slots, Upstream, abridged};
 use crate::task::{Task, routable};
+
+const NEW_PROXY: &str = "Caddy, on ports 80 and 443, for all apps on the host";
+const HAND_OVER: &str = "these ports are closed from when their service stops until Caddy is up";
+const RELOAD: &str =
+    "reloads Caddy, which can drop requests that are just arriving for any app on the host";
 
 pub struct Ingress {
     host: usize,
@@ -91,33 +96,22 @@ impl Observer<'_> {
         };
         let mut config = Config::default();
         let mut services: Vec<_> = published().map(|course| course.service.clone()).collect();
-        // A service of an inactive profile keeps running, so it keeps its routes.
-        let dormant = self
-            .release
-            .settings
-            .circumstances
-            .dormant
-            .iter()
-            .filter_map(|id| self.written.get(&id.handle()));
         let running = |name: &str| {
-            Some(routable(&self.holdings[host].replicas, app, host, name).len())
-                .filter(|count| *count > 0)
+            let count = routable(&self.holdings[host].replicas, app, host, name).len();
+            (count > 0).then_some(count)
         };
-        services.extend(
-            dormant
-                .filter(|object| object.id.kind == SERVICE && running(&object.id.name).is_some())
-                .map(|object| object.clone().into()),
-        );
+        // A service of an inactive profile keeps running, so it keeps its routes.
+        for id in &self.release.settings.circumstances.dormant {
+            if id.kind == SERVICE && running(&id.name).is_some() {
+                services.extend(self.written.get(&id.handle()).cloned().map(Into::into));
+            }
+        }
         services.sort_by(|a, b| a.name().cmp(b.name()));
+        let count = |name: &str| replicas(name).or_else(|| running(name));
         for service in &services {
-            errors.extend(
-                config
-                    .add(app, service, &|name| {
-                        replicas(name).or_else(|| running(name))
-                    })
-                    .err()
-                    .map(|error| service.object.blame(error)),
-            );
+            if let Err(error) = config.add(app, service, &count) {
+                errors.push(service.object.blame(error));
+            }
         }
         config
     }
@@ -131,8 +125,7 @@ impl Observer<'_> {
             if live.caddyfile() == ingress.config.caddyfile {
                 return Ok(());
             }
-            let checked = proxy::check(&host.engine, self.release.app(), &ingress.config).await;
-            return checked.map_err(|error| error.hint("correct x-caddy, and check that no other app on the host has the same hostname"));
+            return proxy::check(&host.engine, self.release.app(), &ingress.config).await;
         }
 
         let is_wanted = |port: &Port| proxy::ports().iter().any(|own| own.clashes_with(port));
@@ -146,12 +139,13 @@ impl Observer<'_> {
                 .into_iter()
                 .map(|port| (port, course.service.name().to_owned()))
         });
-        if let Some((port, holder)) = self
-            .taken_by_others(ingress.host)
-            .into_iter()
-            .chain(planned)
-            .find(|(port, _)| is_wanted(port))
-        {
+        let mut taken = self.taken_by_others(ingress.host);
+        // A paused proxy holds its own ports.
+        if matches!(live, Some(live) if live.container.status() == "paused") {
+            taken.clear();
+        }
+        taken.extend(planned);
+        if let Some((port, holder)) = taken.iter().find(|(port, _)| is_wanted(port)) {
             let error = Error::new(format!(
                 "the proxy needs port {port} on {}, which is taken by {holder}",
                 host.name()
@@ -186,27 +180,18 @@ impl Observer<'_> {
         prepared: &[ObjectId],
     ) -> Result<Option<Observation>> {
         let live = self.holdings[ingress.host].proxy.as_ref();
+        let network = ingress_network(self.release.app());
+        let has_nothing_to_remove = live.is_none_or(|it| it.is_running() || it.files.is_empty());
+        if ingress.config.caddyfile.is_empty() && has_nothing_to_remove {
+            return Ok(None);
+        }
         let (gap, note) = match live {
-            _ if ingress.config.caddyfile.is_empty()
-                && live.is_none_or(|live| live.is_running() || live.files.is_empty()) =>
-            {
-                return Ok(None);
+            None => (Gap::Missing, Some(NEW_PROXY)),
+            Some(live) if !live.is_running() => {
+                (differs("state", live.container.status(), "running"), None)
             }
-            None => (
-                Gap::Missing,
-                "Caddy, on ports 80 and 443, for all apps on the host",
-            ),
-            Some(live) if !live.is_running() => (differs("state", "stopped", "running"), ""),
-            Some(live) if live.container.is_on(&ingress_network(self.release.app())) => {
-                return Ok(None);
-            }
-            Some(_) => (
-                Gap::Differs {
-                    divergences: Vec::new(),
-                    adopted: false,
-                },
-                "joins the app's ingress network",
-            ),
+            Some(live) if live.container.is_on(&network) => return Ok(None),
+            Some(_) => (no_field(), Some("joins the app's ingress network")),
         };
         let image = ingress.image.clone().map(|(name, _, pin)| (name, pin));
         let body = json!({"image": image.as_ref().map(|(name, _)| name)});
@@ -215,10 +200,8 @@ impl Observer<'_> {
             .iter()
             .cloned()
             .partition(|id| self.is_retired(id));
-        let notes = Some(note.to_owned())
-            .filter(|note| !note.is_empty())
-            .into_iter()
-            .collect();
+        let hand_over = ingress.waits_for_ports().then_some(HAND_OVER);
+        let notes = note.into_iter().chain(hand_over).map(Into::into).collect();
         let task = Task::Proxy {
             host: ingress.host,
             image,
@@ -250,25 +233,12 @@ impl Observer<'_> {
         let live = self.holdings[*host].proxy.as_ref();
         let old = live.map_or("", proxy::Live::caddyfile);
         let (gap, note) = if old != config.caddyfile {
-            let note = if live.is_some() {
-                "reloads Caddy, which can drop requests that are just arriving for any app on the host"
-            } else {
-                ""
-            };
-            (
-                differs("caddyfile", &abridged(old), &abridged(&config.caddyfile)),
-                note,
-            )
+            let gap = differs("caddyfile", &abridged(old), &abridged(&config.caddyfile));
+            (gap, live.map(|_| RELOAD))
         } else if let Some(key) = self.misdirected(ingress, courses) {
-            (differs(key, "other containers", "the running ones"), "")
+            (differs(key, "other containers", "the running ones"), None)
         } else if started.is_some() {
-            (
-                Gap::Differs {
-                    divergences: Vec::new(),
-                    adopted: false,
-                },
-                "points them at the running containers",
-            )
+            (no_field(), Some("points them at the running containers"))
         } else {
             return Ok(None);
         };
@@ -280,10 +250,7 @@ impl Observer<'_> {
                 Trial::Later("once the proxy runs".to_owned())
             },
             basis: Digest::of(&old.into()),
-            notes: Some(note.to_owned())
-                .filter(|note| !note.is_empty())
-                .into_iter()
-                .collect(),
+            notes: note.into_iter().map(Into::into).collect(),
             ..pending(
                 gap,
                 Task::Routes {
@@ -301,91 +268,83 @@ impl Observer<'_> {
         chore("Routes", self.host_name(*host), json!({}), pending, &after).map(Some)
     }
 
-    /// An upstream whose slots are wrong, and that no rollout is about to rewrite.
+    /// An upstream whose slots are wrong, and that no rollout is sure to leave right.
     fn misdirected<'i>(
         &self,
         Ingress { host, config, .. }: &'i Ingress,
         courses: &[Course],
     ) -> Option<&'i str> {
-        let holdings = &self.holdings[*host];
+        let (holdings, app) = (&self.holdings[*host], self.release.app());
+        let live = holdings.proxy.as_ref()?;
         let is_wrong = |(key, upstream): &(&String, &Upstream)| {
-            let steps = courses
+            let (own, others): (Vec<_>, Vec<_>) = courses
                 .iter()
-                .filter(|course| course.service.name() == upstream.service)
-                .flat_map(|course| &course.steps);
-            let wanted = proxy::slots(
-                key,
-                upstream,
-                &routable(
-                    &holdings.replicas,
-                    self.release.app(),
-                    *host,
-                    &upstream.service,
-                ),
-            );
-            let found: BTreeSet<_> = wanted
+                .partition(|course| course.service.name() == upstream.service);
+            let is_rewritten = own
                 .iter()
-                .map(|(file, _)| {
-                    holdings
-                        .proxy
-                        .as_ref()
-                        .and_then(|live| live.files.get(file))
-                })
-                .collect();
-            found != wanted.iter().map(|(_, address)| Some(address)).collect()
-                && !steps
-                    .clone()
-                    .any(|step| step.host == *host && step.kind != Kind::UpdateInPlace)
+                .flat_map(|course| &course.steps)
+                .any(|step| step.host == *host && step.kind != Kind::UpdateInPlace);
+            let changes_hands = others.iter().any(|other| leads_to(live, key, other));
+
+            let serving = routable(&holdings.replicas, app, *host, &upstream.service);
+            let files = upstream.files(key, &serving);
+            let wanted: BTreeSet<_> = files.iter().map(|(_, address)| Some(address)).collect();
+            let found: BTreeSet<_> = files.iter().map(|(file, _)| live.files.get(file)).collect();
+            changes_hands || (found != wanted && !is_rewritten)
         };
-        config
-            .upstreams
-            .iter()
-            .find(is_wrong)
-            .map(|(key, _)| key.as_str())
+        let (key, _) = config.upstreams.iter().find(is_wrong)?;
+        Some(key)
     }
 
     /// The slots that a service's rollout has to keep right: its new ones, and those that lead to
-    /// it until the Caddyfile changes. `None` if the host's proxy is not running.
+    /// it until the routes change. `None` if the host's proxy is not running.
     pub(super) fn upstreams(
         &self,
         Ingress { host, config, .. }: &Ingress,
         course: &Course,
-    ) -> Option<Vec<(String, Upstream)>> {
-        let live = self.holdings[*host]
-            .proxy
-            .as_ref()
-            .filter(|live| live.is_running())?;
+    ) -> Option<Vec<Slots>> {
+        let live = self.holdings[*host].proxy.as_ref();
+        let live = live.filter(|live| live.is_running())?;
         let service = course.service.name();
-        let own = config
-            .upstreams
-            .iter()
-            .filter(|(_, upstream)| upstream.service == service);
-        let mut upstreams: BTreeMap<String, Upstream> = own
-            .map(|(key, upstream)| (key.clone(), upstream.clone()))
-            .collect();
-        for (file, address) in &live.files {
-            let Some(((key, slot), (container, port))) =
-                file.rsplit_once('.').zip(address.split_once(':'))
-            else {
-                continue;
+        let mut keys: BTreeSet<&str> = live.keys().collect();
+        keys.extend(config.upstreams.keys().map(String::as_str));
+
+        let slots = |key: &str| {
+            let now = live.slots(key);
+            let former_port = now.first().map(|(_, port)| *port);
+            let (port, count) = match config.upstreams.get(key) {
+                Some(own) if own.service == service => (own.port, own.slots),
+                // The proxy cannot reach its new containers, so the next owner's are better.
+                Some(_) if !course.service.is_published() => return None,
+                _ if leads_to(live, key, course) => (former_port?, 0),
+                _ => return None,
             };
-            let (Ok(slot), Ok(port)) = (slot.parse::<usize>(), port.parse()) else {
-                continue;
+            let upstream = Upstream {
+                service: service.to_owned(),
+                port,
+                slots: count.max(now.len()),
             };
-            if !config.upstreams.contains_key(key)
-                && course.live.iter().any(|own| own.short_id() == container)
-            {
-                upstreams.entry(key.to_owned()).or_insert(Upstream {
-                    service: service.to_owned(),
-                    port,
-                    slots: 0,
-                });
-            }
-            upstreams
-                .entry(key.to_owned())
-                .and_modify(|upstream| upstream.slots = upstream.slots.max(slot + 1));
-        }
-        (!upstreams.is_empty()).then(|| upstreams.into_iter().collect())
+            Some(Slots {
+                key: key.to_owned(),
+                upstream,
+                former_port: former_port.unwrap_or(port),
+            })
+        };
+        let all: Vec<Slots> = keys.into_iter().filter_map(slots).collect();
+        (!all.is_empty()).then_some(all)
+    }
+}
+
+fn leads_to(proxy: &proxy::Live, key: &str, course: &Course) -> bool {
+    let is_own = |name: &str| course.live.iter().any(|own| own.short_id() == name);
+    proxy.slots(key).into_iter().any(|(name, _)| is_own(name))
+}
+
+/// For a change that a note describes.
+fn no_field() -> Gap {
+    Gap::Differs {
+        divergences: Vec::new(),
+        adopted: false,
     }
 }
 

@@ -112,10 +112,9 @@ impl Observer<'_> {
             return Ok(Finding::Same);
         }
         let mut notes = Vec::new();
-        notes.extend(
-            (self.holdings.len() > 1 && !lacks.is_empty())
-                .then(|| format!("on {}", self.host_names(lacks.iter().copied()))),
-        );
+        if self.holdings.len() > 1 && !lacks.is_empty() {
+            notes.push(format!("on {}", self.host_names(lacks.iter().copied())));
+        }
         notes.extend(overlay_on.map(|_| "with an overlay network across the hosts".to_owned()));
         let is_anywhere =
             (0..self.holdings.len()).any(|host| self.held(host, kind).contains_key(name));
@@ -127,14 +126,12 @@ impl Observer<'_> {
         } else {
             Gap::Missing
         };
-        let (basis, task) = (
-            Digest::of(&json!(lacks)),
-            Task::Resource {
-                object: Arc::clone(object),
-                hosts: lacks,
-                overlay_on,
-            },
-        );
+        let basis = Digest::of(&json!(lacks));
+        let task = Task::Resource {
+            object: Arc::clone(object),
+            hosts: lacks,
+            overlay_on,
+        };
         Ok(Finding::Pending(Box::new(Pending {
             basis,
             notes,
@@ -203,14 +200,14 @@ impl Observer<'_> {
                 .get(name)
                 .is_some_and(|live| live["Labels"][PROJECT] == self.release.app())
         };
-        let overlay = self.holdings.iter().enumerate().filter(|(host, _)| {
+        let manages = |host: &usize| {
             self.release.hosts[*host].info["Swarm"]["ControlAvailable"] == true
                 || self.mesh.manager() == Some(*host)
-        });
-        let overlay = overlay
-            .map(|(host, _)| (host, overlay_of(&id.name)))
+        };
+        let manager = (0..self.holdings.len()).find(manages);
+        let overlay = manager
             .filter(|_| id.kind == NETWORK)
-            .take(1);
+            .map(|host| (host, overlay_of(&id.name)));
         let places: Vec<_> = (0..self.holdings.len())
             .map(|host| (host, id.name.clone()))
             .chain(overlay)

@@ -17,7 +17,17 @@ use crate::service::Service;
 const SLOTS: usize = 12;
 /// Nothing listens here. Caddy holds a request and keeps trying until the slot names a container.
 const NOWHERE: &str = "127.0.0.1:1";
-const TUNING: &str = "{\n\t\tlb_try_duration 5s\n\t\tlb_try_interval 25ms\n\t\trequest_buffers 64KiB\n\t\tstream_close_delay 1h\n\t\ttransport http {\n\t\t\tkeepalive 1s\n\t\t}\n\t}";
+const TUNING: &str = "{
+\t\tlb_try_duration 5s
+\t\tlb_try_interval 25ms
+\t\trequest_buffers 64KiB
+\t\tstream_close_delay 1h
+\t\ttransport http {
+\t\t\tkeepalive 1s
+\t\t}
+\t}";
+/// No public authority issues a certificate for these.
+const PRIVATE_ENDINGS: [&str; 4] = [".test", ".example", ".invalid", ".lan"];
 
 /// One set of slots, and the port of the service that it leads to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,15 +46,35 @@ pub struct Config {
     pub upstreams: BTreeMap<String, Upstream>,
 }
 
+/// The slots of an upstream, as a rollout rewrites them.
+#[derive(Clone)]
+pub struct Slots {
+    pub key: String,
+    pub upstream: Upstream,
+    /// The port that they lead to before the rollout.
+    pub former_port: u16,
+}
+
+impl Slots {
+    pub fn as_before(&self) -> Self {
+        let mut slots = self.clone();
+        slots.upstream.port = self.former_port;
+        slots
+    }
+}
+
 impl Upstream {
-    /// The content of each slot, for these containers.
-    pub fn addresses(&self, containers: &[String]) -> Vec<String> {
-        let address = |slot: usize| {
-            containers
-                .get(slot % containers.len().max(1))
-                .map_or(NOWHERE.to_owned(), |name| format!("{name}:{}", self.port))
+    /// The name and the content of each slot, for these containers.
+    pub fn files(&self, key: &str, containers: &[String]) -> Vec<(String, String)> {
+        let mut containers = containers.iter().cycle();
+        let file = |slot: usize| {
+            let address = match containers.next() {
+                Some(name) => format!("{name}:{}", self.port),
+                None => NOWHERE.to_owned(),
+            };
+            (format!("{key}.{slot}"), address)
         };
-        (0..self.slots).map(address).collect()
+        (0..self.slots).map(file).collect()
     }
 }
 
@@ -56,61 +86,34 @@ impl Config {
         service: &Service,
         replicas: &dyn Fn(&str) -> Option<usize>,
     ) -> Result<()> {
-        for route in items(&service.spec()["x-ports"]).iter().map(text) {
-            let Some(((hostname, port), scheme)) = route
-                .rsplit_once('/')
-                .and_then(|(rest, scheme)| Some((rest.rsplit_once(':')?, scheme)))
-            else {
-                continue;
-            };
+        let name = service.name();
+        let routes = items(&service.spec()["x-ports"]).iter().map(text);
+        for (scheme, hostname, port) in routes.filter_map(route) {
             let key = format!("{scheme}-{}", hostname.replace('*', "_"));
-            if let Some(other) = self.upstreams.get(&key) {
-                return Err(Error::new(format!(
-                    "{scheme}://{hostname} is already routed to {}",
-                    other.service
-                ))
-                .hint("give each route a hostname of its own"));
+            if let Some(Upstream { service, .. }) = self.upstreams.get(&key) {
+                let message = format!("{scheme}://{hostname} is already routed to {service}");
+                return Err(Error::new(message).hint("give each route a hostname of its own"));
             }
-            let slots = self.upstream(
-                app,
-                key,
-                service.name(),
-                port.parse().unwrap_or(80),
-                replicas(service.name()).unwrap_or(0),
-            );
-            // No public authority issues a certificate for these.
-            let is_private = [".test", ".example", ".invalid", ".lan"]
-                .iter()
-                .any(|ending| hostname.ends_with(ending))
-                || !hostname.contains('.');
-            let tls = if scheme == "https" && is_private {
-                "\ttls internal\n"
-            } else {
-                ""
-            };
-            let _ = writeln!(
-                self.caddyfile,
-                "{scheme}://{hostname} {{\n{tls}\treverse_proxy {slots} {TUNING}\n}}"
-            );
+            let slots = self.upstream(app, key, name, port, replicas(name).unwrap_or(0));
+            let _ = writeln!(self.caddyfile, "{scheme}://{hostname} {{");
+            if scheme == "https" && is_private(hostname) {
+                self.caddyfile += "\ttls internal\n";
+            }
+            let _ = writeln!(self.caddyfile, "\treverse_proxy {slots} {TUNING}\n}}");
         }
         for line in text(&service.spec()["x-caddy"]).lines() {
             let expanded = self.expand(app, service, line, replicas)?;
-            let is_bare =
-                line.trim_start().starts_with("reverse_proxy") && line.trim_end().ends_with("}}");
-            let _ = writeln!(
-                self.caddyfile,
-                "{expanded}{}",
-                if is_bare {
-                    format!(" {TUNING}")
-                } else {
-                    String::new()
-                }
-            );
+            self.caddyfile += &expanded;
+            let line = line.trim();
+            if line.starts_with("reverse_proxy") && line.ends_with("}}") {
+                let _ = write!(self.caddyfile, " {TUNING}");
+            }
+            self.caddyfile.push('\n');
         }
         Ok(())
     }
 
-    /// Fills in `{{upstreams}}`, `{{upstreams PORT}}`, `{{upstreams "SERVICE" PORT}}` and `{{.Name}}`.
+    /// Fills in `{{.Name}}` and `{{upstreams ["SERVICE"] [PORT]}}`.
     fn expand(
         &mut self,
         app: &str,
@@ -119,9 +122,8 @@ impl Config {
         replicas: &dyn Fn(&str) -> Option<usize>,
     ) -> Result<String> {
         let (mut expanded, mut rest) = (String::new(), line);
-        while let Some((before, (inside, after))) = rest
-            .split_once("{{")
-            .and_then(|(before, opened)| Some((before, opened.split_once("}}")?)))
+        while let Some((before, opened)) = rest.split_once("{{")
+            && let Some((inside, after)) = opened.split_once("}}")
         {
             let unknown = || {
                 Error::new(format!("`{{{{{inside}}}}}` in `x-caddy` is not supported"))
@@ -179,6 +181,18 @@ impl Config {
         );
         placeholders.join(" ")
     }
+}
+
+/// The scheme, hostname and port of `HOSTNAME:PORT/SCHEME`.
+fn route(written: &str) -> Option<(&str, &str, u16)> {
+    let (address, scheme) = written.rsplit_once('/')?;
+    let (hostname, port) = address.rsplit_once(':')?;
+    Some((scheme, hostname, port.parse().ok()?))
+}
+
+fn is_private(hostname: &str) -> bool {
+    let mut endings = PRIVATE_ENDINGS.iter();
+    !hostname.contains('.') || endings.any(|ending| hostname.ends_with(ending))
 }
 
 /// A Caddyfile as a person wants to read it: without the slots and the tuning.
