@@ -183,8 +183,8 @@ impl Expectation<'_> {
         if ENDED.iter().any(|words| said.contains(words)) {
             return false;
         }
-        let probed = self.routed.iter().filter(|_| self.has_proxy);
-        let probes = probed.map(|&port| proxy::reaches(engine, container, port));
+        let ports = self.routed.iter().filter(|_| self.has_proxy);
+        let probes = ports.map(|&port| proxy::reaches(engine, container, port));
         let reached = join_all(probes).await;
         reached.into_iter().all(|reached| reached == Ok(true))
     }

@@ -200,11 +200,11 @@ impl Observer<'_> {
                 .get(name)
                 .is_some_and(|live| live["Labels"][PROJECT] == self.release.app())
         };
-        let manages = |host: &usize| {
+        let is_in_charge = |host: &usize| {
             self.release.hosts[*host].info["Swarm"]["ControlAvailable"] == true
                 || self.mesh.manager() == Some(*host)
         };
-        let manager = (0..self.holdings.len()).find(manages);
+        let manager = (0..self.holdings.len()).find(is_in_charge);
         let overlay = manager
             .filter(|_| id.kind == NETWORK)
             .map(|host| (host, overlay_of(&id.name)));

@@ -1,20 +1,20 @@
 //! Compose projects on the lab's real Docker hosts.
 
-mod lifecycle;
-mod site;
+mod commands;
 mod data;
+mod dependencies;
+mod ingress;
+mod lifecycle;
 mod parity;
 mod pins;
 mod placement;
 mod preview;
 mod reading;
-mod shipping;
-mod commands;
-mod dependencies;
-mod ingress;
 mod record;
 mod remote;
 mod serving;
+mod shipping;
+mod site;
 mod swarm;
 mod traffic;
 mod updating;
