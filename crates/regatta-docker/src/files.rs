@@ -1,10 +1,12 @@
 //! Puts the files that travel with a revision onto a host, in a volume named after their content.
 
+use std::collections::BTreeMap;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use http::Method;
 use regatta_core::digest::Digest;
-use regatta_core::object::{items, text};
+use regatta_core::object::{entries, items, text};
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
@@ -36,69 +38,93 @@ impl File {
     }
 }
 
-/// Gives the volume's name and its folder on the host, if the service has any files.
+/// A volume with some of a service's files, each under its path in the container.
+pub struct Bundle {
+    pub volume: String,
+    /// Where the volume is on the host.
+    pub folder: String,
+    /// The one file in it, if the service may write to that.
+    pub writable: Option<String>,
+}
+
+/// The read-only files share a volume. A writable one has its own, which is never swept, so what
+/// the service wrote stays until that very file changes in the source, and even then is not lost.
 pub async fn place(
     engine: &Engine,
     app: &str,
     service: &Service,
     image: &str,
-) -> Result<Option<(String, String)>> {
-    let Some(files) = service.spec()["files"].as_object() else {
-        return Ok(None);
+) -> Result<Vec<Bundle>> {
+    let is_writable = |path: &String| {
+        let is_it = |mount: &Value| mount["type"] == "shipped" && mount["target"] == *path;
+        service
+            .mounts()
+            .iter()
+            .any(|mount| is_it(mount) && mount["read_only"] != true)
     };
-    let label = format!("{app}/{}", service.name());
-    let name = format!(
-        "regatta.{app}.files.{}.{}",
-        service.name(),
-        Digest::of(&service.spec()["files"]).short()
-    );
-    let volume = engine
-        .json(
-            Request::post(&["volumes", "create"])
-                .json(&json!({"Name": name, "Labels": {FILES_OF: label}})),
-        )
-        .await?;
+    let mut groups: BTreeMap<Option<String>, Value> = BTreeMap::new();
+    for (path, file) in entries(&service.spec()["files"]) {
+        groups
+            .entry(Some(path.clone()).filter(is_writable))
+            .or_default()[path] = file.clone();
+    }
+    let mut bundles = Vec::new();
+    for (writable, files) in groups {
+        let name = service.name();
+        let volume = format!("regatta.{app}.files.{name}.{}", Digest::of(&files).short());
+        let labels = writable
+            .is_none()
+            .then(|| json!({FILES_OF: format!("{app}/{name}")}));
+        let request =
+            Request::post(&["volumes", "create"]).json(&json!({"Name": volume, "Labels": labels}));
+        let folder = text(&engine.json(request).await?["Mountpoint"]).to_owned();
 
-    // Files get into a volume only through a container, which does not have to run.
-    let carrier = json!({
-        "Image": image,
-        "Cmd": ["none"],
-        "Labels": scratch::labels(app, service.name()),
-        "HostConfig": {"Binds": [format!("{name}:{MOUNT}")], "NetworkMode": "none"},
-    });
-    let carrier = container::create(engine, None, &carrier).await?;
-    let fill = async {
-        let probe = Request::new(Method::HEAD, &["containers", &carrier, "archive"])
-            .query("path", format!("{MOUNT}/{COMPLETE}"));
-        if engine.find(probe).await?.is_some() {
-            return Ok(());
-        }
-        let file = |(path, file): (&String, &Value)| File {
-            path: path.trim_start_matches('/').to_owned(),
-            content: file["content"]
-                .as_str()
-                .and_then(|content| BASE64_STANDARD.decode(content).ok()),
-            mode: file["mode"].as_u64().unwrap_or(0o644),
-            owner: (
-                file["uid"].as_u64().unwrap_or(0),
-                file["gid"].as_u64().unwrap_or(0),
-            ),
-        };
-        upload(
-            engine,
-            &carrier,
-            MOUNT,
-            files
-                .iter()
-                .map(file)
-                .chain([File::plain(COMPLETE.to_owned(), "")])
-                .collect(),
-        )
-        .await
+        // Files get into a volume only through a container, which does not have to run.
+        let carrier = json!({
+            "Image": image,
+            "Cmd": ["none"],
+            "Labels": scratch::labels(app, name),
+            "HostConfig": {"Binds": [format!("{volume}:{MOUNT}")], "NetworkMode": "none"},
+        });
+        let carrier = container::create(engine, None, &carrier).await?;
+        let filled = fill(engine, &carrier, &files).await;
+        container::discard(engine, &carrier).await?;
+        filled?;
+        bundles.push(Bundle {
+            volume,
+            folder,
+            writable,
+        });
+    }
+    Ok(bundles)
+}
+
+async fn fill(engine: &Engine, carrier: &str, files: &Value) -> Result<()> {
+    let probe = Request::new(Method::HEAD, &["containers", carrier, "archive"]);
+    if engine
+        .find(probe.query("path", format!("{MOUNT}/{COMPLETE}")))
+        .await?
+        .is_some()
+    {
+        return Ok(());
+    }
+    let number = |value: &Value| value.as_u64().unwrap_or(0);
+    let file = |(path, file): (&String, &Value)| File {
+        path: path.trim_start_matches('/').to_owned(),
+        content: file["content"]
+            .as_str()
+            .and_then(|content| BASE64_STANDARD.decode(content).ok()),
+        mode: file["mode"].as_u64().unwrap_or(0o644),
+        owner: (number(&file["uid"]), number(&file["gid"])),
     };
-    let filled = fill.await;
-    container::discard(engine, &carrier).await?;
-    filled.map(|()| Some((name, text(&volume["Mountpoint"]).to_owned())))
+    let last = File::plain(COMPLETE.to_owned(), "");
+    upload(
+        engine,
+        carrier,
+        MOUNT,
+        entries(files).map(file).chain([last]).collect(),
+    )
+    .await
 }
 
 /// Whether a path on a host is in a volume of shipped files.
@@ -168,7 +194,7 @@ pub async fn download(
     engine: &Engine,
     container: &str,
     folder: &str,
-) -> Result<std::collections::BTreeMap<String, String>> {
+) -> Result<BTreeMap<String, String>> {
     let reply = engine
         .find(Request::get(&["containers", container, "archive"]).query("path", folder))
         .await?;

@@ -9,6 +9,7 @@ use regatta_core::path::{FieldPath, plain};
 use serde_json::{Map, Value, json};
 
 use crate::container::Container;
+use crate::files::Bundle;
 use crate::service::{Service, duration};
 
 /// Keys that go to the engine as they are: the key, the section, and the engine's name for it.
@@ -64,8 +65,7 @@ const SIZES: [&str; 2] = ["mem_swappiness", "shm_size"];
 #[derive(Default)]
 pub struct Surroundings<'a> {
     pub image: &'a str,
-    /// The volume of shipped files: its name, and its folder on the host.
-    pub files: Option<(String, String)>,
+    pub files: Vec<Bundle>,
     /// The container of each service that this one is joined to.
     pub companions: HashMap<&'a str, String>,
     /// Its anonymous volumes are carried over.

@@ -26,10 +26,16 @@ pub fn of(service: &Service, around: &Surroundings) -> (Value, Value) {
             |old| json!({"Type": "volume", "Source": old["Name"], "Target": old["Destination"]}),
         ),
     );
-    if let Some((volume, _)) = &around.files {
+    for (number, bundle) in around.files.iter().enumerate() {
         // Mounting the volume itself keeps `docker volume prune` from taking it.
+        let suffix = if number == 0 {
+            String::new()
+        } else {
+            format!("-{number}")
+        };
+        let target = format!("{}{suffix}", files::MOUNT);
         mounts.push(json!({
-            "Type": "volume", "Source": volume, "Target": files::MOUNT, "ReadOnly": true,
+            "Type": "volume", "Source": bundle.volume, "Target": target, "ReadOnly": true,
         }));
     }
     (short.into_iter().map(short_form).collect(), mounts.into())
@@ -69,7 +75,12 @@ fn long_form(mount: &Value, around: &Surroundings) -> Value {
     });
     match text(&mount["type"]) {
         "shipped" => {
-            let folder = around.files.as_ref().map_or("", |(_, folder)| folder);
+            let writable = (mount["read_only"] != true).then_some(target);
+            let bundle = around
+                .files
+                .iter()
+                .find(|bundle| bundle.writable.as_deref() == writable);
+            let folder = bundle.map_or("", |bundle| &bundle.folder);
             long["Type"] = "bind".into();
             long["Source"] = format!("{folder}{target}").into();
         }

@@ -69,7 +69,10 @@ impl<'a> Shipper<'a> {
                 .iter()
                 .find(|other| other["target"] == mount["target"]);
             let source = as_written.map_or("/", |mount| text(&mount["source"]));
-            if self.is_remote && !source.starts_with('/') {
+            // `${PWD}/data` is as local as `./data`.
+            let is_local = !source.starts_with('/')
+                || (Path::new(source).starts_with(&self.folder) && self.folder.parent().is_some());
+            if self.is_remote && is_local {
                 self.relocate(mount, source, &mut files)
                     .map_err(|error| at("volumes", error))?;
             }

@@ -128,6 +128,17 @@ pub(super) fn blanks(unset: &[String], raw: &Value, settled: &Value, filled: &Va
         for (key, value) in entries(written).filter(|(key, _)| *key != "environment") {
             note(&[key], used_in(value));
         }
+        for config in items(&service["configs"]) {
+            let source = text(&config["source"]);
+            let target = config["target"]
+                .as_str()
+                .unwrap_or(source)
+                .trim_start_matches('/');
+            note(
+                &["files", &format!("/{target}"), "content"],
+                used_in(&raw["configs"][source]["content"]),
+            );
+        }
         for (key, value) in entries(&service["environment"]) {
             let is_its_entry = |entry: &&Value| text(entry).split('=').next() == Some(key);
             let listed = items(&written["environment"]).iter().find(is_its_entry);

@@ -53,13 +53,8 @@ fn an_edit_while_the_question_is_open_makes_the_plan_stale() {
     let scene = Scene::on("c2");
     scene.apply(&flags("debug"));
     scene.source(&flags("info"));
-    let edit = || {
-        drop(
-            scene
-                .kubectl(r#"patch configmap/flags -p {"data":{"level":"trace"}}"#)
-                .succeeds(),
-        )
-    };
+    let patch = r#"patch configmap/flags -p {"data":{"level":"trace"}}"#;
+    let edit = || drop(scene.kubectl(patch).succeeds());
     let (code, screen) = answering(&scene, "y", edit);
     assert_eq!(code, Some(1), "{screen}");
     assert!(

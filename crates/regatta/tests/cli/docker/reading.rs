@@ -129,6 +129,9 @@ services:
     hostname: web${SUFFIX}
     env_file: web.env
     environment: ['DIRECT=${ONE}', PASSED]
+    configs: [login]
+configs:
+  login: {content: 'me${ONE}${ONE}${ONE}'}
 ";
     let site = Site::shared();
     site.scene.write("web.env", "URL=pg://me:${TWO}@db\n");
@@ -145,6 +148,7 @@ services:
         .says("ONE is not set, which would blank out the live value of `environment.DIRECT`")
         .says("`environment.URL`")
         .says("`environment.PASSED`")
+        .says("`files./login.content`")
         .says("`hostname`");
 
     site.scene.write(".env", "ONE=\nTWO=\nPASSED=\nSUFFIX=\n");

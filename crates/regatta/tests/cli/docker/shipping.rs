@@ -28,7 +28,7 @@ fn read_only_files_travel_with_the_revision_and_writable_folders_stay_on_the_hos
 services:
   web:
     image: lab/web:1
-    volumes: ['./site:/site:ro', './web.conf:/etc/web.conf', './data:/data']
+    volumes: ['${PWD}/site:/site:ro', './web.conf:/etc/web.conf', './data:/data']
   backup:
     image: lab/web:1
     volumes: ['./data:/data:ro']
@@ -38,19 +38,22 @@ services:
     site.scene.write("site/deep/page", "one");
     site.scene.write("web.conf", "conf");
     site.scene.write("data/local", "");
+    let project = &project.replace("${PWD}", site.scene.folder().to_str().unwrap());
     site.apply(project).says("./data is writable");
+    assert_eq!(site.output_in("NS-web-1", "cat /etc/web.conf"), "conf");
     site.output_in("NS-web-1", "touch /data/written");
     assert!(data.0.join("data/written").exists());
     assert_eq!(site.output_in("NS-backup-1", "ls /data"), "written\n");
 
+    site.output_in("NS-web-1", "cp /site/deep/page /etc/web.conf");
     site.scene.write("site/deep/page", "two");
     let shipped = || site.output_in("NS-web-1", "cat /site/deep/page /etc/web.conf");
-    assert_eq!(shipped(), "oneconf");
+    assert_eq!(shipped(), "oneone");
     site.apply(project);
-    assert_eq!(shipped(), "twoconf");
+    assert_eq!(shipped(), "twoone");
 
     site.regatta("rollback --yes").succeeds();
-    assert_eq!(shipped(), "oneconf");
+    assert_eq!(shipped(), "oneone");
     assert_eq!(site.output_in("NS-web-1", "ls /data"), "written\n");
 
     site.refuses(&project.replace("./data:/data'", "./data:/data:ro'"))
