@@ -6,7 +6,7 @@ use regatta_core::Result;
 use regatta_core::compose::{NETWORK, ingress_network};
 use regatta_core::digest::Digest;
 use regatta_core::object::{Object, items};
-use regatta_core::path::FieldPath;
+
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -30,8 +30,11 @@ pub fn collection(kind: &str) -> &'static str {
 /// Of what cannot be changed once it exists. Labels can be left as they are.
 pub fn hash(object: &Object) -> String {
     let mut body = object.body().clone();
-    for key in ["labels", "key"] {
-        FieldPath::of(&[key]).remove(&mut body);
+    if let Some(fields) = body.as_object_mut() {
+        let is_default = |key: &str, value: &Value| {
+            *value == false || (key == "driver" && (value == "bridge" || value == "local"))
+        };
+        fields.retain(|key, value| key != "labels" && key != "key" && !is_default(key, value));
     }
     Digest::of(&body).to_string()
 }

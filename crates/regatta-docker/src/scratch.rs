@@ -5,8 +5,10 @@ use regatta_core::object::{items, text};
 use regatta_core::placement::Port;
 use serde_json::{Value, json};
 
-use crate::container::{self, SCRATCH_OF};
+use crate::container::{self, Container, SCRATCH_OF};
 use crate::engine::{Engine, Request};
+use crate::files::{self, File};
+use crate::proxy;
 
 pub fn labels(app: &str, service: &str) -> Value {
     json!({SCRATCH_OF: format!("{app}/{service}")})
@@ -48,4 +50,32 @@ pub async fn try_ports(engine: &Engine, labels: &Value, image: &str, ports: &[Po
         message if message.is_empty() || message.contains(NO_COMMAND) => Ok(()),
         message => Err(container::cannot_start(engine, &message)),
     }
+}
+
+/// Has a Caddy that binds no port validate a Caddyfile.
+pub async fn try_routes(engine: &Engine, app: &str, image: &str, caddyfile: &str) -> Result<()> {
+    sweep(engine, app, proxy::NAME).await?;
+    let body = json!({
+        "Image": image,
+        "Entrypoint": ["caddy", "validate", "--config", "/Caddyfile"],
+        "Labels": labels(app, proxy::NAME),
+        "HostConfig": {"NetworkMode": "none"},
+    });
+    let id = container::create(engine, None, &body).await?;
+    let validate = async {
+        let file = File::plain(proxy::CADDYFILE.to_owned(), caddyfile);
+        files::upload(engine, &id, "/", vec![file]).await?;
+        container::command(engine, &id, "start").await?;
+        container::command(engine, &id, "wait").await?;
+        match Container::inspect(engine, 0, &id).await? {
+            Some(ended) if ended.exit_code() != 0 => Err(proxy::complaint(
+                engine,
+                &ended.last_lines(engine).await.join("\n"),
+            )),
+            _ => Ok(()),
+        }
+    };
+    let result = validate.await;
+    container::discard(engine, &id).await?;
+    result
 }

@@ -35,6 +35,12 @@ pub enum Task {
         image: Option<(String, Pin)>,
         config: proxy::Config,
     },
+    /// Has the routes validated where no proxy can run yet.
+    Trial {
+        host: usize,
+        image: (String, Pin),
+        config: proxy::Config,
+    },
     Routes {
         host: usize,
         config: proxy::Config,
@@ -83,6 +89,14 @@ impl Task {
                 };
                 proxy::start(engine(host), app, reference.as_deref()).await?;
                 proxy::check(engine(host), app, config).await
+            }
+            Self::Trial {
+                host,
+                image: (name, pin),
+                config,
+            } => {
+                let image = images::reference(engine(host), name, pin).await?;
+                scratch::try_routes(engine(host), app, &image, &config.caddyfile).await
             }
             Self::Routes { host, config } => route(engine(host), *host, app, config).await,
             Self::RemoveService { name, containers } => {

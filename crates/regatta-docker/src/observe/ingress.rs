@@ -22,6 +22,7 @@ use crate::task::{Task, routable};
 
 const NEW_PROXY: &str = "Caddy, on ports 80 and 443, for all apps on the host";
 const HAND_OVER: &str = "these ports are closed from when their service stops until Caddy is up";
+const TRIAL: &str = "has Caddy validate the routes before anything stops";
 const RELOAD: &str =
     "reloads Caddy, which can drop requests that are just arriving for any app on the host";
 
@@ -171,6 +172,36 @@ impl Observer<'_> {
             ingress.image = Some((name, platform, pin));
         }
         Ok(())
+    }
+
+    /// A new proxy that has to wait for its ports would find a mistake in the routes only after the
+    /// service that held them is gone.
+    pub(super) fn trial(
+        &self,
+        ingress: &Ingress,
+        prepared: &[ObjectId],
+    ) -> Result<Option<Observation>> {
+        let Some((name, _, pin)) = ingress.image.clone().filter(|_| ingress.waits_for_ports())
+        else {
+            return Ok(None);
+        };
+        let task = Task::Trial {
+            host: ingress.host,
+            image: (name, pin),
+            config: ingress.config.clone(),
+        };
+        let pending = Pending {
+            notes: vec![TRIAL.to_owned()],
+            ..pending(Gap::Missing, task)
+        };
+        chore(
+            "Trial",
+            self.host_name(ingress.host),
+            json!({}),
+            pending,
+            prepared,
+        )
+        .map(Some)
     }
 
     /// The change that gets the proxy running and onto the app's network, if one is needed.

@@ -93,6 +93,10 @@ pub async fn survey(release: &Release, desired: &Desired, recorded: &[Entry]) ->
     Error::all(errors).map_err(|error| error.masked(&survey.mask))?;
 
     // Whatever can fail without a container being touched comes before every service.
+    let for_trials = pending_ids(&first);
+    for host in &ingress {
+        first.extend(observer.trial(host, &for_trials)?);
+    }
     let mut prepared = pending_ids(&first);
     let (mut proxies, mut routes) = (Vec::new(), Vec::new());
     for host in &ingress {

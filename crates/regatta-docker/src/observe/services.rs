@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use futures::future::try_join_all;
 use regatta_core::compose::{self, SERVICE};
+use regatta_core::diff::Difference;
 use regatta_core::digest::Digest;
 use regatta_core::object::{ObjectId, items, text};
 use regatta_core::operation::{self, Condition, Fit, Kind, Operation, Replica, Step};
@@ -208,10 +209,13 @@ impl Observer<'_> {
         let has_lost_companion =
             !service.companions().is_empty() && joined.clone().any(|id| !exists(id));
         let adjustments = differences::adjustments(service, container, self.release.app());
+        // Docker 20.10 cannot rename a container that is on an overlay network.
+        let is_a_rename = |adjustment: &Difference| adjustment.path.starts_with(&["Name"]);
         if container.label(HASH) != hash.to_string()
             || has_lost_companion
             || !service.networks().all(|network| container.is_on(network))
             || adjustments.iter().any(differences::lifts_a_limit)
+            || (self.is_meshed(service) && adjustments.iter().any(is_a_rename))
         {
             Fit::Outdated
         } else if adjustments.is_empty() {
@@ -249,10 +253,15 @@ impl Observer<'_> {
                 .iter()
                 .map(|host| self.upstreams(host, course))
                 .collect();
+            // The port may be opened by a service that joins this one, and so starts after it.
+            let is_joined = self
+                .services
+                .iter()
+                .any(|other| other.companions().contains(&service.name()));
             let routed = ingress
                 .iter()
                 .flat_map(|host| host.config.upstreams.values())
-                .filter(|upstream| upstream.service == service.name());
+                .filter(|upstream| upstream.service == service.name() && !is_joined);
             let rollout = Rollout {
                 service: service.clone(),
                 live: course.live.clone(),
@@ -362,9 +371,14 @@ impl Observer<'_> {
 /// A service that is joined to another, or depends on it with `restart`, is replaced along with it.
 fn follow_the_replaced(courses: &mut [Course]) {
     loop {
+        // A container that is started again gets new namespaces too.
+        let is_renewed = |course: &&Course| {
+            !course.live.is_empty()
+                && (course.creates() || course.steps.iter().any(|step| step.kind == Kind::Start))
+        };
         let replaced: Vec<String> = courses
             .iter()
-            .filter(|course| course.creates() && !course.live.is_empty())
+            .filter(is_renewed)
             .map(|course| course.service.name().to_owned())
             .collect();
         let follows = |course: &&mut Course| {

@@ -210,6 +210,16 @@ async fn run(engine: &Engine, script: &str, arguments: &[&str]) -> Result<String
     if code == 0 {
         return Ok(output);
     }
+    // The folder that a script works in is gone by now, and means nothing to the reader.
+    let folder = arguments.first().map(|folder| format!("{folder}/"));
+    Err(complaint(
+        engine,
+        &folder.map_or(output.clone(), |folder| output.replace(&folder, "")),
+    ))
+}
+
+/// The point of what a Caddy that failed has printed.
+pub fn complaint(engine: &Engine, output: &str) -> Error {
     let last = output.lines().rfind(|line| !line.trim().is_empty());
     let last = last.unwrap_or_default();
     let logged: Value = serde_json::from_str(last).unwrap_or_default();
@@ -218,11 +228,7 @@ async fn run(engine: &Engine, script: &str, arguments: &[&str]) -> Result<String
     } else {
         last.trim_start_matches("Error: ")
     };
-    // The folder that a script works in is gone by now, and means nothing to the reader.
-    let said = match arguments.first() {
-        Some(folder) => said.replace(&format!("{folder}/"), ""),
-        None => said.to_owned(),
-    };
+
     let host = &engine.endpoint.name;
-    Err(Error::new(format!("Caddy on {host} says: {said}")))
+    Error::new(format!("Caddy on {host} says: {said}"))
 }

@@ -129,6 +129,11 @@ fn a_service_on_port_80_hands_it_over_to_the_proxy() {
     site.apply(&web("2", "ports: ['80:8080']"))
         .says("replace (stop-first)")
         .says("publish it through x-ports");
+    site.compose(&web("1", "x-caddy: 'a.test { no_such_directive }'"));
+    site.regatta("apply --yes")
+        .exits(1)
+        .says("Caddy on h6 says");
+    serves(&site, "a.test", "2");
     site.apply(&routed("1", "a.test")).says("until Caddy is up");
     serves(&site, "a.test", "1");
     assert!(get(&site, "other.test").is_err());
