@@ -22,6 +22,7 @@ pub const HIDDEN: &str = "(hidden)";
 const SHORTEST: usize = 4;
 /// A shorter value counts only as a whole word, so that `test` leaves `latest` alone.
 const SHORTEST_INSIDE_A_WORD: usize = 8;
+const SHORTEST_TOKEN: usize = 16;
 /// Only the start of a value is indexed, so that large Secrets cost little memory.
 const INDEXED: usize = 32;
 
@@ -113,7 +114,7 @@ impl Mask {
             let login = value
                 .split_once("://")
                 .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-            if is_secret_name(name) {
+            if is_secret_name(name) || looks_secret(value) {
                 self.add_encoded(&BASE64_STANDARD.encode(value));
             }
             if let Some((_, password)) = login {
@@ -218,6 +219,18 @@ impl Mask {
     }
 }
 
+/// A long run of letters and digits, or a connection string with a `password=` in it.
+fn looks_secret(value: &str) -> bool {
+    let is_a_token = value.len() >= SHORTEST_TOKEN
+        && value.contains(|c: char| c.is_ascii_digit())
+        && !value.contains([' ', '.', ':', ','])
+        && !value.starts_with('/');
+    let mut settings = value
+        .split([' ', ';', '&', '?'])
+        .filter_map(|part| part.split_once('='));
+    is_a_token || settings.any(|(name, _)| is_secret_name(name))
+}
+
 impl fmt::Debug for Mask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Mask")
@@ -281,6 +294,14 @@ pub(crate) mod tests {
             names.map(is_secret_name),
             [true, true, true, false, false, false]
         );
+    }
+
+    #[test]
+    fn a_variable_is_secret_by_its_value_too() {
+        assert!(
+            looks_secret("sk_live_4eC39HqLyjWDarjt") && looks_secret("host=db password=hunter2")
+        );
+        assert!(!looks_secret("shop-2.example.com") && !looks_secret("/var/lib/postgresql/16"));
     }
 
     #[test]

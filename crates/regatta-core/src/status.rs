@@ -180,13 +180,17 @@ impl Departures {
                     continue;
                 }
             };
+            // What a failed run never got to has not drifted.
+            if !seen.is_chore && written.get(id) != Some(&Some(seen.object.digest())) {
+                found.unfinished = true;
+                continue;
+            }
             let (missing, fields) = match &pending.gap {
                 Gap::Missing => (true, Vec::new()),
                 Gap::Differs { divergences, .. }
                 | Gap::OtherData { divergences, .. }
                 | Gap::Immutable { divergences, .. } => {
-                    let same = written.get(id) == Some(&Some(seen.object.digest()));
-                    (false, fields(&seen.object, divergences, same, &survey.mask))
+                    (false, fields(&seen.object, divergences, true, &survey.mask))
                 }
             };
             match &pending.trial {

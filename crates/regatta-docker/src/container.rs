@@ -1,5 +1,7 @@
 //! A live container, and the labels by which Regatta and Compose know it.
 
+use std::collections::BTreeMap;
+
 use std::time::Duration;
 
 use regatta_core::object::{items, text};
@@ -21,6 +23,7 @@ pub const PROJECT: &str = "com.docker.compose.project";
 pub const SERVICE: &str = "com.docker.compose.service";
 pub const SLOT: &str = "com.docker.compose.container-number";
 pub const ONE_OFF: &str = "com.docker.compose.oneoff";
+pub const COMPOSE_HASH: &str = "com.docker.compose.config-hash";
 pub const FOLDER: &str = "com.docker.compose.project.working_dir";
 
 /// Stands between a successor's own name and four random digits, as its predecessor has the name.
@@ -227,6 +230,16 @@ impl Container {
 
     pub fn mounts(&self) -> &[Value] {
         items(&self.body["Mounts"])
+    }
+
+    /// The names of [`Self::anonymous_volumes`], by their paths in the container.
+    pub fn anonymous_names(&self) -> BTreeMap<String, String> {
+        let pair = |mount: &Value| {
+            ["Destination", "Name"]
+                .map(|key| text(&mount[key]).to_owned())
+                .into()
+        };
+        self.anonymous_volumes().map(pair).collect()
     }
 
     /// The mounts of volumes that the engine named itself.

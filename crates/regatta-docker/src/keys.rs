@@ -7,6 +7,7 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use crate::release::Release;
+use crate::service::duration;
 use crate::translate::COPIED;
 
 /// Keys of a service beside the ones that are copied as they are. A key that has no entries below
@@ -137,7 +138,20 @@ fn odd_values(spec: &Value) -> impl Iterator<Item = (FieldPath, &'static str)> {
     };
     let is_odd_mount =
         |mount: &Value| !["bind", "volume", "tmpfs", "shipped"].contains(&text(&mount["type"]));
+    let hook_timeout = &spec["x-pre_deploy"]["timeout"];
     let checks = [
+        (
+            !hook_timeout.is_null() && duration(hook_timeout).is_none(),
+            &["x-pre_deploy", "timeout"][..],
+            "write a time with its unit, such as 90s",
+        ),
+        (
+            items(&spec["volumes"])
+                .iter()
+                .any(|mount| !text(&mount["target"]).starts_with('/')),
+            &["volumes"],
+            "a path in a container starts with /; Compose reads a one-letter name as a drive",
+        ),
         (
             !["", "replicated", "global"].contains(&text(&spec["deploy"]["mode"])),
             &["deploy", "mode"][..],

@@ -140,7 +140,12 @@ impl Expectation<'_> {
                     return fail(&format!("keeps crashing; it {}", container.complaint())).await;
                 }
                 ("running", _) if self.ending == Ending::Awaited => "has not finished",
-                ("running", "healthy") => break Ok(container),
+                ("running", "healthy") => {
+                    break self
+                        .check_ports(engine, &container)
+                        .await
+                        .map(|()| container);
+                }
                 ("running", "") if up_for >= SETTLING => {
                     if self.answers(engine, &container, up_for).await
                         && is_still_up(engine, &container).await?
@@ -159,6 +164,23 @@ impl Expectation<'_> {
             }
             sleep(pause).await;
         }
+    }
+
+    /// For a container that works. Its healthcheck may be about another port than the proxy's.
+    pub async fn check_ports(&self, engine: &Engine, container: &Container) -> Result<()> {
+        let deadline = self.deadline.min(Instant::now() + PORT_PATIENCE);
+        while !self.routed.is_empty() && !self.answers(engine, container, Duration::ZERO).await {
+            if Instant::now() >= deadline {
+                let ports: Vec<String> = self.routed.iter().map(u16::to_string).collect();
+                let why = format!(
+                    "does not listen on port {}, where its route leads",
+                    ports.join(" and ")
+                );
+                return Err(self.failure(engine, container, &why).await);
+            }
+            sleep(PORT_PAUSE).await;
+        }
+        Ok(())
     }
 
     fn pause(&self) -> Duration {

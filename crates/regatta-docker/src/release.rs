@@ -1,7 +1,7 @@
 //! One release on a group of Docker hosts, as the engine sees it.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -22,11 +22,12 @@ use regatta_core::wait::Sighting;
 use regatta_core::{Error, Result, packing};
 use tokio::sync::{OnceCell, watch as channel};
 
+use crate::container::Container;
 use crate::endpoint::Endpoint;
 use crate::host::Host;
 use crate::readiness::Counted;
 use crate::rollout::Rollout;
-use crate::store::{Layout, Store};
+use crate::store::{Anonymous, Layout, Store};
 use crate::task::Task;
 use crate::{observe, watch};
 
@@ -46,6 +47,7 @@ pub struct Release {
     layout: Mutex<Layout>,
     local: OnceCell<Option<Host>>,
     pub(crate) has_observed: AtomicBool,
+    is_holding: AtomicBool,
     /// How many changes have been made.
     pub(crate) changes: channel::Sender<u64>,
     pub(crate) at_work: AtomicUsize,
@@ -80,6 +82,7 @@ impl Release {
             layout: Mutex::default(),
             local: OnceCell::new(),
             has_observed: AtomicBool::new(false),
+            is_holding: AtomicBool::new(false),
             changes: channel::Sender::new(0),
             at_work: AtomicUsize::new(0),
             starting: AtomicUsize::new(0),
@@ -105,6 +108,34 @@ impl Release {
 
     pub(crate) fn layout(&self) -> MutexGuard<'_, Layout> {
         self.layout.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn remember_volumes(&self, service: &str, slot: usize, container: &Container) {
+        let (key, volumes) = (format!("{service}/{slot}"), container.anonymous_names());
+        let host = self.hosts[container.host].identity();
+        if volumes.is_empty() {
+            self.layout().anonymous.remove(&key);
+        } else {
+            self.layout()
+                .anonymous
+                .insert(key, Anonymous { host, volumes });
+        }
+    }
+
+    /// The anonymous volumes that this replica last had, if that was on this host.
+    pub(crate) fn recall_volumes(
+        &self,
+        service: &str,
+        slot: usize,
+        host: usize,
+    ) -> BTreeMap<String, String> {
+        let known = self
+            .layout()
+            .anonymous
+            .get(&format!("{service}/{slot}"))
+            .cloned();
+        let here = known.filter(|known| known.host == self.hosts[host].identity());
+        here.map(|known| known.volumes).unwrap_or_default()
     }
 
     pub(crate) fn proxy_image(&self) -> String {
@@ -230,7 +261,10 @@ impl Driver for Release {
             return Ok(None);
         };
         self.check_all_hosts_are_given(&layout)?;
-        *self.layout() = layout;
+        // While a run holds the lock, what it has noted is newer.
+        if !self.is_holding.load(Ordering::Relaxed) {
+            *self.layout() = layout;
+        }
         Ok(Some(Stored {
             record,
             token: Token(number.to_string()),
@@ -257,6 +291,10 @@ impl Driver for Release {
         };
         layout.proxy = self.settings.proxy_image.clone().or(layout.proxy);
         let won = self.store().swap(next, record, &layout).await;
+        if won == Ok(true) {
+            self.is_holding
+                .store(record.lock.is_some(), Ordering::Relaxed);
+        }
         Ok(won
             .map_err(|error| error.context("cannot write the release's record"))?
             .then(|| Token(next.to_string())))

@@ -34,8 +34,20 @@ pub struct Layout {
     pub hosts: BTreeMap<String, String>,
     /// For each service that writes to a folder of its host, that host's identity.
     pub homes: BTreeMap<String, String>,
+    /// By `SERVICE/SLOT`. Nothing else leads to them once their container is gone.
+    #[serde(default)]
+    pub anonymous: BTreeMap<String, Anonymous>,
     /// As it was last given, for a rollback that has to start a proxy.
     pub proxy: Option<String>,
+}
+
+/// A replica's anonymous volumes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Anonymous {
+    /// The identity of its host.
+    pub host: String,
+    /// The name of each, by its path in the container.
+    pub volumes: BTreeMap<String, String>,
 }
 
 pub struct Store<'a> {

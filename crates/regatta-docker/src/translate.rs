@@ -2,13 +2,12 @@
 
 mod mounts;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use regatta_core::object::{entries, items, text};
 use regatta_core::path::{FieldPath, plain};
 use serde_json::{Map, Value, json};
 
-use crate::container::Container;
 use crate::files::Bundle;
 use crate::service::{Service, duration};
 
@@ -68,8 +67,8 @@ pub struct Surroundings<'a> {
     pub files: Vec<Bundle>,
     /// The container of each service that this one is joined to.
     pub companions: HashMap<&'a str, String>,
-    /// Its anonymous volumes are carried over.
-    pub predecessor: Option<&'a Container>,
+    /// The anonymous volumes that go over to the new container, by their paths in it.
+    pub carried: BTreeMap<String, String>,
 }
 
 /// Without its networks, its name and Regatta's labels.

@@ -13,7 +13,7 @@ use regatta_core::record::{Outcome, Purpose, Record, Revision};
 use regatta_core::{Error, Result};
 use tokio::time::{Instant, sleep};
 
-use crate::{Engine, Event};
+use crate::{Engine, Event, steps};
 
 const LOCK_POLL: Duration = Duration::from_millis(250);
 /// Longer than a lease, so that a dead holder is always outwaited.
@@ -159,6 +159,8 @@ impl Engine<'_> {
         };
         let mut plan = planner.plan(survey)?;
         plan.version = version.unwrap_or(plan.version);
+        // Changes that wait for each other are an error of the plan, not of its run.
+        steps::graph(&plan, true)?;
         Ok(Prepared { plan, stored })
     }
 

@@ -114,11 +114,14 @@ async fn endpoints(flags: &Docker) -> Result<Vec<Endpoint>> {
     if flags.host.is_empty() {
         return Ok(vec![blocking(Endpoint::current).await?]);
     }
-    let parse = |host: &String| {
-        host.parse()
-            .map_err(|hint: String| Error::usage("a --host is not understood").hint(hint))
+    let parse = |(number, host): (usize, &String)| {
+        // It is not echoed, as it may hold a password.
+
+        host.parse().map_err(|hint: String| {
+            Error::usage(format!("--host number {number} is not understood")).hint(hint)
+        })
     };
-    flags.host.iter().map(parse).collect()
+    (1..).zip(&flags.host).map(parse).collect()
 }
 
 async fn build(driver: &Release, project: Project, tags: Tags) -> Result<Built> {

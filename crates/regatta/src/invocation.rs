@@ -189,8 +189,9 @@ impl Source {
             && prepared.plan.inventory.is_empty()
             && prepared.record().is_none()
         {
-            return Err(Error::new("the source has no objects")
-                .hint("check the path; manifests end in .yaml, .yml or .json"));
+            return Err(Error::new("the source has no objects").hint(
+                "check the path; it needs services, or manifests that end in .yaml, .yml or .json",
+            ));
         }
         prepared.plan.notes.extend(self.notes.iter().cloned());
         Ok(prepared)

@@ -207,7 +207,7 @@ impl Planner<'_> {
         let idle = handles.filter(move |handle| !ids().any(|id| handle.names(id)));
         idle.map(|handle| {
             format!(
-                "{handle} names nothing in this release; write the kind in full, as the plan does"
+                "{handle} names nothing in this release; write the kind and the name as the plan does"
             )
         })
     }

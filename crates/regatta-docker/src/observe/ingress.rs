@@ -267,7 +267,10 @@ impl Observer<'_> {
             let gap = differs("caddyfile", &abridged(old), &abridged(&config.caddyfile));
             (gap, live.map(|_| RELOAD))
         } else if let Some(key) = self.misdirected(ingress, courses) {
-            (differs(key, "other containers", "the running ones"), None)
+            (
+                differs(key, "another port or other containers", "as declared"),
+                None,
+            )
         } else if started.is_some() {
             (no_field(), Some("points them at the running containers"))
         } else {

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use regatta_core::Result;
 use regatta_core::compose::{self, SERVICE, ingress_network};
 use regatta_core::object::{items, text};
 use regatta_core::placement::{self, Demand, Placed, Port};
+use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use super::Observer;
@@ -14,6 +14,8 @@ use super::services::Course;
 use crate::container::{Container, ONE_OFF, PROJECT, SERVICE as SERVICE_LABEL, SLOT};
 use crate::service::Service;
 use crate::swarm::Mesh;
+
+const MOST_REPLICAS: usize = 1000;
 
 impl Observer<'_> {
     /// One result for each service.
@@ -58,6 +60,11 @@ impl Observer<'_> {
                 .filter(is_local)
                 .map(|network| format!("network {network}")),
         );
+        if service.replicas() > Some(MOST_REPLICAS) {
+            return Err(Error::new(format!(
+                "a service can have at most {MOST_REPLICAS} replicas"
+            )));
+        }
         Ok(Demand {
             name: service.name().to_owned(),
             replicas: service.replicas(),
@@ -83,6 +90,10 @@ impl Observer<'_> {
             == Some(&self.release.hosts[host].identity());
         service.replicas() == Some(1)
             && (is_home
+                || !self
+                    .release
+                    .recall_volumes(service.name(), 1, host)
+                    .is_empty()
                 || live.any(|container| {
                     container.anonymous_volumes().next().is_some()
                         || container.mounts().iter().any(is_written_folder)

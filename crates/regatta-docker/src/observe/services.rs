@@ -39,9 +39,10 @@ impl Course {
     }
 
     /// The hook runs for a new version, and not for one more replica of the old one.
-    fn add_hook(&mut self) {
+    fn add_hook(&mut self, is_as_written: bool) {
         let is_outdated = |replica: &Replica| replica.fit == Fit::Outdated;
-        let is_new_version = self.replicas.is_empty() || self.replicas.iter().any(is_outdated);
+        let is_new_version =
+            (self.replicas.is_empty() && !is_as_written) || self.replicas.iter().any(is_outdated);
         if is_new_version
             && self.service.spec().get("x-pre_deploy").is_some()
             && let Some(&first) = self.steps.iter().find(|step| step.kind.creates())
@@ -87,7 +88,11 @@ impl Observer<'_> {
             }
         }
         follow_the_replaced(&mut courses);
-        courses.iter_mut().for_each(Course::add_hook);
+        for course in &mut courses {
+            let object = &course.service.object;
+            let before = self.written.get(&object.id.handle());
+            course.add_hook(before.is_some_and(|before| before.digest() == object.digest()));
+        }
 
         let on_a_network = |course: &&Course| {
             course.creates()
@@ -130,6 +135,16 @@ impl Observer<'_> {
             return Err(error.hint(
                 "give the service another name, or remove it in one apply and add it in the next",
             ));
+        }
+        for container in live
+            .iter()
+            .filter(|container| container.anonymous_volumes().next().is_some())
+        {
+            self.release.remember_volumes(
+                service.name(),
+                container.label(SLOT).parse().unwrap_or(1),
+                container,
+            );
         }
         let replica = |(container, &condition): (&Container, &Condition)| {
             let (slot, fit) = (
@@ -242,11 +257,24 @@ impl Observer<'_> {
                 .dependencies()
                 .map(|name| compose::id(SERVICE, name)),
         );
-        let (displaces, hand_over): (Vec<_>, Vec<_>) = self
-            .in_the_way_of(course)
-            .into_iter()
-            .partition(|id| self.is_retired(id));
-        after.extend(hand_over);
+        let (mut displaces, mut yielding) = (Vec::new(), Vec::new());
+        for other in self.in_the_way_of(course) {
+            let id = compose::id(SERVICE, other.service());
+            if !self.is_retired(&id) {
+                after.push(id);
+            } else if service.spec()["container_name"] == other.name() {
+                displaces.push(id);
+            } else {
+                yielding.push(other.clone());
+            }
+        }
+        let stop = |other: &Container| Operation {
+            kind: Kind::Stop,
+            container: other.name().to_owned(),
+            host: self.host_name(other.host).to_owned(),
+        };
+        let mut operations: Vec<Operation> = yielding.iter().map(stop).collect();
+        operations.extend(course.steps.iter().map(|step| self.operation(course, step)));
 
         let finding = self.gap(course).map_or(Finding::Same, |gap| {
             let upstreams = ingress
@@ -266,6 +294,7 @@ impl Observer<'_> {
                 service: service.clone(),
                 live: course.live.clone(),
                 steps: course.steps.clone(),
+                displaced: yielding,
                 upstreams,
                 routed: routed
                     .map(|upstream| upstream.port)
@@ -278,11 +307,7 @@ impl Observer<'_> {
                     .cloned()
                     .collect(),
             };
-            let operations: Vec<Operation> = course
-                .steps
-                .iter()
-                .map(|step| self.operation(course, step))
-                .collect();
+
             let mut containers: Vec<&str> = course.live.iter().map(Container::id).collect();
             containers.sort_unstable();
             let basis = Digest::of(&json!([containers, operations]));
@@ -320,9 +345,9 @@ impl Observer<'_> {
         }
     }
 
-    /// The other services whose containers hold a port that this one needs, and the retired ones
+    /// The containers of other services that hold a port that this one needs, and those of retired ones
     /// that write to its volumes or have its `container_name`.
-    fn in_the_way_of(&self, course: &Course) -> Vec<ObjectId> {
+    fn in_the_way_of(&self, course: &Course) -> Vec<&Container> {
         let (service, ports) = (&course.service, course.service.host_ports());
         let is_in_the_way = |other: &&Container| {
             let holds_port = other
@@ -342,16 +367,12 @@ impl Observer<'_> {
             let is_busy = other.status() == "running" && (holds_port || shares_data);
             other.service() != service.name() && (is_busy || has_the_name)
         };
-        let hosts = course
-            .steps
-            .iter()
-            .filter(|step| step.kind.creates())
-            .map(|step| &self.holdings[step.host]);
-        let ids: BTreeSet<_> = hosts
-            .flat_map(|holdings| holdings.replicas.iter().filter(is_in_the_way))
-            .map(|other| compose::id(SERVICE, other.service()))
-            .collect();
-        ids.into_iter().collect()
+        let creating = course.steps.iter().filter(|step| step.kind.creates());
+        let hosts: BTreeSet<usize> = creating.map(|step| step.host).collect();
+        let there = hosts
+            .into_iter()
+            .flat_map(|host| &self.holdings[host].replicas);
+        there.filter(is_in_the_way).collect()
     }
 
     fn operation(&self, course: &Course, step: &Step) -> Operation {

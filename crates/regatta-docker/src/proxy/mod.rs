@@ -20,7 +20,7 @@ use crate::engine::{Engine, Request};
 use crate::files::{self, File};
 
 pub const NAME: &str = "regatta-proxy";
-const CADDYFILE: &str = "Caddyfile";
+pub const CADDYFILE: &str = "Caddyfile";
 const APPS: &str = "/config/regatta/apps";
 /// The admin interface is a socket in the container's own files, out of reach of any network.
 const MAIN: &str = "{

@@ -10,7 +10,8 @@ use tokio::time::Instant;
 
 use super::Rollout;
 use crate::container::{
-    self, APP, Container, HASH, MAY_COMPLETE, MODE, ONE_OFF, PROJECT, SERVICE, SLOT, SUCCESSOR,
+    self, APP, COMPOSE_HASH, Container, HASH, MAY_COMPLETE, MODE, ONE_OFF, PROJECT, SERVICE, SLOT,
+    SUCCESSOR,
 };
 use crate::engine::{Engine, Request};
 use crate::readiness::{Counted, Ending, Expectation};
@@ -42,7 +43,7 @@ impl<'a> Launcher<'a> {
     pub async fn launch(&self, step: Step, predecessor: Option<&Container>) -> Result<Container> {
         let (service, engine) = (&self.plan.service, self.engine(step.host));
         let preparing = Counted::new(&self.release.starting);
-        let mut body = self.request(step.host, predecessor).await?;
+        let mut body = self.request(step, predecessor).await?;
         for (label, value) in self.labels(step) {
             body["Labels"][label] = value.into();
         }
@@ -59,21 +60,29 @@ impl<'a> Launcher<'a> {
         let work = async {
             container::start(engine, &id).await?;
             drop(preparing);
-            let expectation = self.expectation(step.host);
+            let mut expectation = self.expectation(step.host);
+            // What kept running before has not done its work by ending at once.
+            if expectation.ending == Ending::Possible && predecessor.is_some_and(Container::is_up) {
+                expectation.ending = Ending::Never;
+            }
             expectation.wait(engine, step.host, &id).await
         };
         let result = work.await;
-        if result.is_err() {
-            drop(container::remove(engine, &id).await);
+        match &result {
+            Ok(new) => self
+                .release
+                .remember_volumes(service.name(), step.slot, new),
+            Err(_) => drop(container::remove(engine, &id).await),
         }
         result
     }
 
-    /// Runs the hook in a container like the service's own.
-    pub async fn pre_deploy(&self, host: usize) -> Result<()> {
+    /// Runs the hook in a container like the service's own, on the volumes of the replica to come.
+    pub async fn pre_deploy(&self, step: Step) -> Result<()> {
+        let host = step.host;
         let (service, engine) = (&self.plan.service, self.engine(host));
         let hook = &service.spec()["x-pre_deploy"];
-        let mut body = self.request(host, None).await?;
+        let mut body = self.request(step, None).await?;
         translate::make_one_off(&mut body);
         body["Labels"] = scratch::labels(self.release.app(), service.name());
         body["Cmd"] = hook["command"].clone();
@@ -101,11 +110,17 @@ impl<'a> Launcher<'a> {
         };
         let work = async {
             container::start(engine, &id).await?;
-            expectation.wait(engine, host, &id).await.map(drop)
+            expectation.wait(engine, host, &id).await
         };
         let result = work.await;
-        container::discard(engine, &id).await?;
-        result.map_err(|error| error.context("`x-pre_deploy` failed"))
+        if let Ok(ended) = &result {
+            self.release
+                .remember_volumes(service.name(), step.slot, ended);
+        }
+        container::remove(engine, &id).await?;
+        result
+            .map(drop)
+            .map_err(|error| error.context("`x-pre_deploy` failed"))
     }
 
     /// For a container of the version that is being rolled out.
@@ -117,6 +132,17 @@ impl<'a> Launcher<'a> {
         };
         expectation
             .wait(self.engine(host), host, container.id())
+            .await
+    }
+
+    /// For a container that stays, and that a route may now lead to on another port.
+    pub async fn check_routed_ports(&self, container: &Container) -> Result<()> {
+        let expectation = Expectation {
+            subject: "its container",
+            ..self.expectation(container.host)
+        };
+        expectation
+            .check_ports(self.engine(container.host), container)
             .await
     }
 
@@ -143,7 +169,7 @@ impl<'a> Launcher<'a> {
         self.plan.service.container_name(self.release.app(), slot)
     }
 
-    fn labels(&self, step: Step) -> [(&'static str, String); 8] {
+    fn labels(&self, step: Step) -> [(&'static str, String); 9] {
         let (service, app) = (&self.plan.service, self.release.app());
         let platform = self.release.hosts[step.host].platform();
         let hash = service.hash(&platform, !self.plan.meshed.is_empty());
@@ -159,13 +185,20 @@ impl<'a> Launcher<'a> {
             (SLOT, step.slot.to_string()),
             (ONE_OFF, "False".to_owned()),
             (HASH, hash.to_string()),
+            // Without it, `docker compose ps`, `logs` and `exec` do not see the container.
+            (COMPOSE_HASH, hash.to_string()),
             (MODE, mode.to_owned()),
             (MAY_COMPLETE, service.may_complete().to_string()),
         ]
     }
 
-    async fn request(&self, host: usize, predecessor: Option<&Container>) -> Result<Value> {
+    async fn request(
+        &self,
+        Step { host, slot, .. }: Step,
+        predecessor: Option<&Container>,
+    ) -> Result<Value> {
         let service = &self.plan.service;
+        let recalled = || self.release.recall_volumes(service.name(), slot, host);
         let image = self.image(host).await?;
         let files = {
             let _alone = self.placing_files.lock().await;
@@ -174,7 +207,7 @@ impl<'a> Launcher<'a> {
         let mut around = Surroundings {
             image: &image,
             files,
-            predecessor,
+            carried: predecessor.map_or_else(recalled, Container::anonymous_names),
             ..Surroundings::default()
         };
         for name in service.companions() {

@@ -31,6 +31,9 @@ pub struct Rollout {
     pub service: Service,
     pub live: Vec<Container>,
     pub steps: Vec<Step>,
+    /// Containers of retired services that hold its port or write to its data. They are only stopped
+    /// here, so that they can serve again if it fails.
+    pub displaced: Vec<Container>,
     /// For each host, the service's slots in a proxy that is already running there.
     pub upstreams: Vec<Option<Vec<Slots>>>,
     /// The ports that the proxy is to send requests to.
@@ -99,6 +102,19 @@ impl<'a> Run<'a> {
     async fn all_steps(&mut self) -> Result<()> {
         self.clear_the_way().await?;
         self.confirm_successors().await?;
+        for (at, container) in self.plan.live.iter().enumerate() {
+            let stays = self
+                .plan
+                .steps
+                .iter()
+                .all(|step| step.replica != Some(at) || step.kind == Kind::UpdateInPlace);
+            if stays && container.is_serving() {
+                self.launcher.check_routed_ports(container).await?;
+            }
+        }
+        for old in &self.plan.displaced {
+            container::stop(self.engine(old.host), old.id()).await?;
+        }
         // Those that replace nothing cannot take capacity away, so they start together.
         let are_runs = |a: &Step, b: &Step| a.kind == Kind::Run && b.kind == Kind::Run;
         for steps in self.plan.steps.chunk_by(are_runs) {
@@ -186,7 +202,7 @@ impl<'a> Run<'a> {
     async fn step(&mut self, step: Step) -> Result<()> {
         let plan = self.plan;
         let Some(old) = step.replica.map(|at| &plan.live[at]) else {
-            return self.launcher.pre_deploy(step.host).await;
+            return self.launcher.pre_deploy(step).await;
         };
         match step.kind {
             Kind::UpdateInPlace => self.adjust(step, old).await,
@@ -273,6 +289,17 @@ impl<'a> Run<'a> {
 
     /// Starts again what was stopped for a successor that failed.
     async fn undo(&mut self, mut error: Error) -> Error {
+        for old in self
+            .plan
+            .displaced
+            .iter()
+            .filter(|old| !self.pool.serves_on(old.host))
+        {
+            error = match container::start(self.engine(old.host), old.id()).await {
+                Ok(()) => error.hint(format!("{} is running again", old.name())),
+                Err(other) => error.and(other),
+            };
+        }
         if self.plan.live.iter().any(|old| self.pool.has(old)) {
             error = error.hint("the old version is still serving");
         }

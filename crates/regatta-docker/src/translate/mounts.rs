@@ -7,7 +7,7 @@ use regatta_core::object::{entries, items, text};
 use serde_json::{Value, json};
 
 use super::{Surroundings, size};
-use crate::container::Container;
+
 use crate::files;
 use crate::service::Service;
 
@@ -20,12 +20,13 @@ pub fn of(service: &Service, around: &Surroundings) -> (Value, Value) {
         .map(|mount| long_form(mount, around))
         .collect();
 
-    let from_the_image = carried(around).filter(|old| !covers(service, text(&old["Destination"])));
-    mounts.extend(
-        from_the_image.map(
-            |old| json!({"Type": "volume", "Source": old["Name"], "Target": old["Destination"]}),
-        ),
-    );
+    for (target, name) in around
+        .carried
+        .iter()
+        .filter(|(target, _)| !covers(service, target))
+    {
+        mounts.push(json!({"Type": "volume", "Source": name, "Target": target}));
+    }
     for (number, bundle) in around.files.iter().enumerate() {
         // Mounting the volume itself keeps `docker volume prune` from taking it.
         let suffix = if number == 0 {
@@ -95,21 +96,13 @@ fn long_form(mount: &Value, around: &Surroundings) -> Value {
             long["VolumeOptions"] =
                 json!({"NoCopy": options["nocopy"], "Subpath": options["subpath"]});
             if mount["source"].is_null()
-                && let Some(old) = carried(around).find(|old| old["Destination"] == target)
+                && let Some(name) = around.carried.get(target)
             {
-                long["Source"] = old["Name"].clone();
+                long["Source"] = name.as_str().into();
             }
         }
     }
     long
-}
-
-/// The anonymous volumes that go over to the new container.
-fn carried<'a>(around: &Surroundings<'a>) -> impl Iterator<Item = &'a Value> {
-    around
-        .predecessor
-        .into_iter()
-        .flat_map(Container::anonymous_volumes)
 }
 
 fn covers(service: &Service, target: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Compose projects on the lab's real Docker hosts.
 
 mod commands;
+mod continuity;
 mod data;
 mod dependencies;
 mod ingress;
