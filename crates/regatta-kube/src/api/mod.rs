@@ -38,6 +38,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(70);
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A plan does not wait long for a webhook, an API service or a server that errs.
 const TRIAL_PATIENCE: Duration = Duration::from_secs(3);
+/// A server may close a new connection under a request, as it does after a 401 to another.
+const DROPPED_PATIENCE: Duration = Duration::from_millis(200);
 /// A server that says 429 is working, so it gets more time than one that fails.
 const THROTTLED_PATIENCE: Duration = Duration::from_mins(2);
 const PAGE: &str = "2000";
@@ -198,6 +200,7 @@ impl Api {
             } else {
                 FIRST_ANSWER_TIMEOUT
             };
+            let silent_at = Instant::now() + limit / 2;
             let attempt = async { take(self.attempt(&session, request).await?).await };
             let silence = |_| self.unanswered(format!("no answer in {} s", limit.as_secs()));
             let failure = match timeout(limit, attempt).await.map_err(silence).flatten() {
@@ -217,6 +220,7 @@ impl Api {
                 Failure::Refused(_) if request.is_dry_run() => TRIAL_PATIENCE,
                 Failure::Refused(_) => request.patience,
                 Failure::Unanswered { .. } if self.has_answered() => request.patience,
+                Failure::Unanswered { .. } if Instant::now() < silent_at => DROPPED_PATIENCE,
                 Failure::Unanswered { .. } | Failure::Local(_) => Duration::ZERO,
             };
             if first_failure.get_or_insert_with(Instant::now).elapsed() + pause > patience {
