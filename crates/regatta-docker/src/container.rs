@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use std::time::Duration;
 
-use regatta_core::object::{items, text};
+use regatta_core::object::{entries, items, text};
 use regatta_core::operation::Condition;
 use regatta_core::placement::Port;
 use regatta_core::{Error, Result};
@@ -108,6 +108,10 @@ impl Container {
 
     pub fn service(&self) -> &str {
         self.label(SERVICE)
+    }
+
+    pub fn slot(&self) -> usize {
+        self.label(SLOT).parse().unwrap_or(1)
     }
 
     /// False for one that Compose made.
@@ -264,8 +268,7 @@ impl Container {
             })
         };
         let mut ports = Vec::new();
-        let all = self.body["HostConfig"]["PortBindings"].as_object();
-        for (inside, bindings) in all.into_iter().flatten() {
+        for (inside, bindings) in entries(&self.body["HostConfig"]["PortBindings"]) {
             ports.extend(items(bindings).iter().filter_map(|it| port(inside, it)));
         }
         ports

@@ -1,7 +1,7 @@
 //! The keys of a Compose file that are honoured. Any other is refused by name.
 
 use regatta_core::compose::{NETWORK, SERVICE};
-use regatta_core::object::{Object, items, text};
+use regatta_core::object::{Object, entries, items, text};
 use regatta_core::path::{FieldPath, Step};
 use regatta_core::{Error, Result};
 use serde_json::Value;
@@ -101,11 +101,7 @@ pub fn check(object: &Object, api: u32) -> Result<()> {
 }
 
 fn unknown(value: &Value, here: &FieldPath, known: &[&[&str]], found: &mut Vec<FieldPath>) {
-    let fields = value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, inner)| (Step::Field(key.clone()), key.as_str(), inner));
+    let fields = entries(value).map(|(key, inner)| (Step::Field(key.clone()), key.as_str(), inner));
     let list = items(value)
         .iter()
         .enumerate()

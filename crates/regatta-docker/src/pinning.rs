@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use regatta_core::compose::{Blank, DATA_FOLDER, PARENT_FOLDER, SERVICE};
 use regatta_core::driver::Driver;
 use regatta_core::object::{Object, items, text};
@@ -12,7 +12,7 @@ use regatta_core::path::{FieldPath, Step};
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
-use crate::container::{self, Container};
+use crate::container::Container;
 use crate::endpoint::Endpoint;
 use crate::files;
 use crate::host::Host;
@@ -85,26 +85,13 @@ impl Release {
             )
             .await
         };
-        let list = async |(at, host): (usize, &Host)| {
-            Container::replicas(
-                &host.engine,
-                at,
-                &container::list(&host.engine).await?,
-                self.app(),
-            )
-            .await
-        };
-        let (written, live) = futures::try_join!(
-            written,
-            try_join_all(self.hosts.iter().enumerate().map(list))
-        )?;
+        let (written, live) = futures::try_join!(written, self.replicas())?;
         let complete = objects.into_iter().map(async |object| {
             if object.id.kind != SERVICE {
                 return Ok(object);
             }
             let live = live
                 .iter()
-                .flatten()
                 .filter(|container| container.service() == object.id.name)
                 .collect();
             let before = written

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use regatta_core::binding::Identity;
@@ -22,7 +22,7 @@ use regatta_core::wait::Sighting;
 use regatta_core::{Error, Result, packing};
 use tokio::sync::{OnceCell, watch as channel};
 
-use crate::container::Container;
+use crate::container::{self, Container};
 use crate::endpoint::Endpoint;
 use crate::host::Host;
 use crate::readiness::Counted;
@@ -108,6 +108,16 @@ impl Release {
 
     pub(crate) fn layout(&self) -> MutexGuard<'_, Layout> {
         self.layout.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The app's containers on all hosts.
+    pub(crate) async fn replicas(&self) -> Result<Vec<Container>> {
+        let on = async |(at, host): (usize, &Host)| {
+            let listed = container::list(&host.engine).await?;
+            Container::replicas(&host.engine, at, &listed, self.app()).await
+        };
+        let each = try_join_all(self.hosts.iter().enumerate().map(on)).await?;
+        Ok(each.into_iter().flatten().collect())
     }
 
     pub(crate) fn remember_volumes(&self, service: &str, slot: usize, container: &Container) {

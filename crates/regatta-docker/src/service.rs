@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use regatta_core::digest::Digest;
-use regatta_core::object::{Object, items, text};
+use regatta_core::object::{Object, entries, items, text};
 use regatta_core::operation::Kind;
 use regatta_core::path::{FieldPath, plain};
 use regatta_core::placement::Port;
@@ -69,6 +69,14 @@ impl Service {
 
     pub fn is_global(&self) -> bool {
         self.spec()["deploy"]["mode"] == "global"
+    }
+
+    pub fn mode(&self) -> &'static str {
+        if self.is_global() {
+            "global"
+        } else {
+            "replicated"
+        }
     }
 
     /// `None` for a global service.
@@ -158,10 +166,7 @@ impl Service {
     }
 
     pub fn networks(&self) -> impl Iterator<Item = &String> {
-        self.spec()["networks"]
-            .as_object()
-            .into_iter()
-            .flat_map(|networks| networks.keys())
+        entries(&self.spec()["networks"]).map(|(name, _)| name)
     }
 
     /// The volumes and folders that it writes to.
@@ -194,10 +199,7 @@ impl Service {
 
     /// Whether it holds something besides ports that a second container on the host cannot have.
     pub fn has_fixed_address(&self) -> bool {
-        let mut networks = self.spec()["networks"]
-            .as_object()
-            .into_iter()
-            .flat_map(|networks| networks.values());
+        let mut networks = entries(&self.spec()["networks"]).map(|(_, settings)| settings);
         let is_fixed = |settings: &Value| {
             ["ipv4_address", "ipv6_address", "mac_address"]
                 .iter()
@@ -220,11 +222,8 @@ impl Service {
     }
 
     pub fn dependencies(&self) -> impl Iterator<Item = &str> {
-        let named = self.spec()["depends_on"]
-            .as_object()
-            .into_iter()
-            .flat_map(|named| named.keys());
-        named.map(String::as_str).chain(self.companions())
+        let named = entries(&self.spec()["depends_on"]).map(|(name, _)| name.as_str());
+        named.chain(self.companions())
     }
 
     pub fn asked_order(&self) -> Option<Kind> {

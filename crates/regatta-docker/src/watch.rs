@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use futures::stream::{self, BoxStream};
 use regatta_core::Result;
 use regatta_core::health::{Cause, Health, Outlook, Persistence, Verdict};
@@ -12,7 +12,7 @@ use regatta_core::record::Entry;
 use regatta_core::wait::{Explanation, Sighting, Stamp};
 use tokio::time::{sleep, timeout};
 
-use crate::container::{self, Container, MAY_COMPLETE};
+use crate::container::{Container, MAY_COMPLETE};
 use crate::host::Host;
 use crate::release::Release;
 
@@ -29,21 +29,12 @@ pub fn sightings(release: &Release, entries: Vec<Entry>) -> BoxStream<'_, Result
             sleep(Duration::from_millis(20)).await;
         }
         let sequence = *changes.borrow();
-        let replicas = replicas(release).await?;
+        let replicas = release.replicas().await?;
         let sight = |entry| sighting(release, entry, &replicas, sequence);
         let sightings = join_all(entries.iter().map(sight)).await;
         Ok(Some((sightings, (entries, Some(sequence)))))
     })
     .boxed()
-}
-
-async fn replicas(release: &Release) -> Result<Vec<Container>> {
-    let on = async |(at, host): (usize, &Host)| {
-        let listed = container::list(&host.engine).await?;
-        Container::replicas(&host.engine, at, &listed, release.app()).await
-    };
-    let each = try_join_all(release.hosts.iter().enumerate().map(on)).await?;
-    Ok(each.into_iter().flatten().collect())
 }
 
 /// Containers have no generation, so time is told by how many changes this run has made.

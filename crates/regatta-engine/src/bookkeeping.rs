@@ -172,7 +172,6 @@ impl Engine<'_> {
                 return lock.delete().await.map(|()| None);
             }
         }
-        record.lock = None;
-        lock.release(record.clone()).await.map(|()| Some(record))
+        lock.release(record).await.map(Some)
     }
 }

@@ -79,11 +79,11 @@ impl<'a> Held<'a> {
         }
     }
 
-    /// Stores `record` without the lock.
-    pub async fn release(&self, mut record: Record) -> Result<()> {
+    /// Stores `record` without the lock, and gives it as stored.
+    pub async fn release(&self, mut record: Record) -> Result<Record> {
         record.lock = None;
         if self.store(record).await? {
-            Ok(())
+            Ok(self.record())
         } else {
             Err(lost("another run has taken it, or the record was deleted"))
         }

@@ -106,21 +106,11 @@ impl Cluster {
 
     /// Refuses to start a release where its objects point, if it was placed elsewhere by hand.
     pub async fn check_is_not_elsewhere(&self, app: &str, home: &Home) -> Result<()> {
-        let owner = |namespace: &str| Owner {
-            app: app.to_owned(),
-            namespace: namespace.to_owned(),
-        };
-        if home.by_hand
-            || store::read(&self.api, &owner(&home.namespace))
-                .await?
-                .is_some()
-        {
+        if home.by_hand || self.record(app, &home.namespace).await?.is_some() {
             return Ok(());
         }
         for namespace in store::namespaces_with_record(&self.api, app).await? {
-            let record = store::read(&self.api, &owner(&namespace))
-                .await?
-                .map(|stored| stored.record);
+            let record = self.record(app, &namespace).await?;
             if record.is_some_and(|record| record.placed_by_hand && record.current().is_some()) {
                 let here = &home.namespace;
                 return Err(Error::usage(format!(
@@ -141,19 +131,14 @@ impl Cluster {
             namespace: namespace.to_owned(),
             by_hand: false,
         };
-        let owner = |namespace: &str| Owner {
-            app: app.to_owned(),
-            namespace: namespace.to_owned(),
-        };
+
         let default = &self.default_namespace;
-        if store::read(&self.api, &owner(default)).await?.is_some() {
+        if self.record(app, default).await?.is_some() {
             return Ok(home(default));
         }
         let mut elsewhere = Vec::new();
         for namespace in store::namespaces_with_record(&self.api, app).await? {
-            let record = store::read(&self.api, &owner(&namespace))
-                .await?
-                .map(|stored| stored.record);
+            let record = self.record(app, &namespace).await?;
             // What is left of a destroyed release does not stand in the way of a new one.
             let counts = |record: &Record| opening != Opening::Apply || record.current().is_some();
             elsewhere.extend(
@@ -182,6 +167,15 @@ impl Cluster {
                 .hint(format!("pass -n {first}{second}")))
             }
         }
+    }
+
+    async fn record(&self, app: &str, namespace: &str) -> Result<Option<Record>> {
+        let owner = Owner {
+            app: app.to_owned(),
+            namespace: namespace.to_owned(),
+        };
+        let stored = store::read(&self.api, &owner).await?;
+        Ok(stored.map(|stored| stored.record))
     }
 
     pub fn release(self: &Arc<Self>, app: &str, home: Home, settings: Settings) -> Release {

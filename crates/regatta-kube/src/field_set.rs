@@ -3,6 +3,7 @@
 //! A set is a tree. A key is `f:NAME` for a field, `k:{KEYS}` or `v:VALUE` for a list item, and
 //! `.` for the parent itself. An empty map is a field that is owned as a whole. Null is no field.
 
+use regatta_core::object::entries;
 use regatta_core::path::{FieldPath, Step, has_keys};
 use serde_json::{Map, Value, json};
 
@@ -22,14 +23,14 @@ pub fn item<'a>(set: &'a Value, item: &Value) -> &'a Value {
         }
         _ => keys(key).is_some_and(|keys| has_keys(item, &keys)),
     };
-    children(set)
+    entries(set)
         .find(|(key, _)| is_about(key))
         .map_or(&Value::Null, |(_, inner)| inner)
 }
 
 /// The names of the fields that identify the items of a list, if the set has any such item.
 pub fn key_names(set: &Value) -> Option<Vec<String>> {
-    let keys = children(set).find_map(|(key, _)| keys(key))?;
+    let keys = entries(set).find_map(|(key, _)| keys(key))?;
     Some(keys.into_iter().map(|(name, _)| name).collect())
 }
 
@@ -62,10 +63,10 @@ fn follow<'a>(mut set: &'a Value, path: &FieldPath, mut value: &Value) -> (&'a V
 /// Every field that the set owns as a whole. Items of a plain list count as their list.
 pub fn paths(set: &Value) -> Vec<FieldPath> {
     fn collect(set: &Value, here: &FieldPath, found: &mut Vec<FieldPath>) {
-        if is_whole(set) || children(set).any(|(key, _)| key.starts_with("v:")) {
+        if is_whole(set) || entries(set).any(|(key, _)| key.starts_with("v:")) {
             return found.push(here.clone());
         }
-        for (key, inner) in children(set) {
+        for (key, inner) in entries(set) {
             let named = key
                 .strip_prefix("f:")
                 .map(|name| Step::Field(name.to_owned()));
@@ -115,7 +116,7 @@ pub fn subtract(set: &Value, other: &Value) -> Value {
     if other.is_null() {
         return set.clone();
     }
-    let rest = children(set).map(|(key, inner)| (key.clone(), subtract(inner, &other[key])));
+    let rest = entries(set).map(|(key, inner)| (key.clone(), subtract(inner, &other[key])));
     let rest: Map<String, Value> = rest.filter(|(_, inner)| !inner.is_null()).collect();
     // A bare `.` would keep an empty parent alive.
     if rest.keys().all(|key| key == ".") {
@@ -123,10 +124,6 @@ pub fn subtract(set: &Value, other: &Value) -> Value {
     } else {
         rest.into()
     }
-}
-
-fn children(set: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    set.as_object().into_iter().flatten()
 }
 
 fn keys(key: &str) -> Option<Vec<(String, Value)>> {

@@ -198,13 +198,7 @@ impl State {
         let changes = (all > 0).then(|| format!("{done}/{all} changes"));
         let health =
             (self.watched > 0).then(|| format!("{}/{} healthy", self.passed.len(), self.watched));
-        bar.set_prefix(
-            changes
-                .into_iter()
-                .chain(health)
-                .collect::<Vec<_>>()
-                .join(" · "),
-        );
+        bar.set_prefix(view::joined(changes.into_iter().chain(health)));
 
         let width = usize::from(console::Term::stderr().size().1);
         let row = |(id, how): (&ObjectId, &String)| {

@@ -8,7 +8,7 @@ use regatta_core::survey::Divergence;
 use serde_json::{Value, json};
 
 use super::services::Course;
-use crate::container::{Container, SLOT};
+use crate::container::Container;
 use crate::images::Pin;
 use crate::service::Service;
 use crate::translate;
@@ -117,10 +117,7 @@ fn between(old: &Value, new: &Value) -> Vec<Difference> {
         );
         spec["replicas"] = replicas.or(scale).unwrap_or(1.into());
         if is_same_name {
-            let pins = pins
-                .as_object()
-                .into_iter()
-                .flatten()
+            let pins = entries(&pins)
                 .filter_map(|(_, pin)| serde_json::from_value::<Pin>(pin.clone()).ok());
             spec["image-id"] = pins
                 .map(|pin| pin.short().to_owned())
@@ -183,8 +180,7 @@ fn from_container(container: &Container, new: &Value) -> Vec<Difference> {
 /// The differences in what can be changed on a running container.
 pub fn adjustments(service: &Service, container: &Container, app: &str) -> Vec<Difference> {
     let mut wanted = translate::adjustable(service.spec());
-    let settings = wanted.as_object().into_iter().flatten();
-    let mut live: Value = settings
+    let mut live: Value = entries(&wanted)
         .map(|(key, _)| (key.clone(), container.body["HostConfig"][key].clone()))
         .collect();
     if live["RestartPolicy"]["Name"] == "" {
@@ -198,9 +194,7 @@ pub fn adjustments(service: &Service, container: &Container, app: &str) -> Vec<D
         live["MemorySwap"] = wanted["MemorySwap"].clone();
     }
     live["Name"] = container.name().into();
-    wanted["Name"] = service
-        .container_name(app, container.label(SLOT).parse().unwrap_or(1))
-        .into();
+    wanted["Name"] = service.container_name(app, container.slot()).into();
     diff(&live, &wanted)
 }
 

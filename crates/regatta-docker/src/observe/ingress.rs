@@ -15,7 +15,7 @@ use regatta_core::{Error, Result};
 use serde_json::json;
 
 use super::services::Course;
-use super::{Need, Observer, chore, pending};
+use super::{Need, Observer, chore, no_field, pending};
 use crate::images::Pin;
 use crate::proxy::{self, Config, Slots, Upstream, abridged};
 use crate::task::{Task, routable};
@@ -372,14 +372,6 @@ impl Observer<'_> {
 fn leads_to(proxy: &proxy::Live, key: &str, course: &Course) -> bool {
     let is_own = |name: &str| course.live.iter().any(|own| own.short_id() == name);
     proxy.slots(key).into_iter().any(|(name, _)| is_own(name))
-}
-
-/// For a change that a note describes.
-fn no_field() -> Gap {
-    Gap::Differs {
-        divergences: Vec::new(),
-        adopted: false,
-    }
 }
 
 fn differs(field: &str, before: &str, after: &str) -> Gap {

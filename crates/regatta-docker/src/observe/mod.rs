@@ -261,6 +261,14 @@ fn pending(gap: Gap, task: impl std::any::Any + Send + Sync) -> Pending {
     }
 }
 
+/// For a change that a note describes.
+fn no_field() -> Gap {
+    Gap::Differs {
+        divergences: Vec::new(),
+        adopted: false,
+    }
+}
+
 fn observation(object: &Arc<Object>, finding: Finding, after: &[ObjectId]) -> Observation {
     Observation {
         object: Arc::clone(object),

@@ -14,7 +14,7 @@ use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
 use super::services::Course;
-use super::{Observer, observation, pending};
+use super::{Observer, no_field, observation, pending};
 use crate::container::{Container, HASH, PROJECT};
 use crate::swarm::overlay_of;
 use crate::task::Task;
@@ -119,10 +119,7 @@ impl Observer<'_> {
         let is_anywhere =
             (0..self.holdings.len()).any(|host| self.held(host, kind).contains_key(name));
         let gap = if is_anywhere {
-            Gap::Differs {
-                divergences: Vec::new(),
-                adopted: false,
-            }
+            no_field()
         } else {
             Gap::Missing
         };

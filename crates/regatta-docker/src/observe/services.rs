@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::ingress::Ingress;
 use super::{Observer, differences, observation, pending};
-use crate::container::{Container, HASH, MODE, SLOT};
+use crate::container::{Container, HASH, MODE};
 use crate::rollout::Rollout;
 use crate::service::Service;
 use crate::swarm::Mesh;
@@ -121,11 +121,7 @@ impl Observer<'_> {
         live: Vec<Container>,
         conditions: &[Condition],
     ) -> Result<Course> {
-        let mode = if service.is_global() {
-            "global"
-        } else {
-            "replicated"
-        };
+        let mode = service.mode();
         if let Some(old) = live
             .iter()
             .map(|container| container.label(MODE))
@@ -140,17 +136,11 @@ impl Observer<'_> {
             .iter()
             .filter(|container| container.anonymous_volumes().next().is_some())
         {
-            self.release.remember_volumes(
-                service.name(),
-                container.label(SLOT).parse().unwrap_or(1),
-                container,
-            );
+            self.release
+                .remember_volumes(service.name(), container.slot(), container);
         }
         let replica = |(container, &condition): (&Container, &Condition)| {
-            let (slot, fit) = (
-                container.label(SLOT).parse().unwrap_or(1),
-                self.fit(service, container),
-            );
+            let (slot, fit) = (container.slot(), self.fit(service, container));
             Replica {
                 host: container.host,
                 slot,

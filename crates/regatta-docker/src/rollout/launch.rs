@@ -173,11 +173,7 @@ impl<'a> Launcher<'a> {
         let (service, app) = (&self.plan.service, self.release.app());
         let platform = self.release.hosts[step.host].platform();
         let hash = service.hash(&platform, !self.plan.meshed.is_empty());
-        let mode = if service.is_global() {
-            "global"
-        } else {
-            "replicated"
-        };
+
         [
             (APP, app.to_owned()),
             (PROJECT, app.to_owned()),
@@ -187,7 +183,7 @@ impl<'a> Launcher<'a> {
             (HASH, hash.to_string()),
             // Without it, `docker compose ps`, `logs` and `exec` do not see the container.
             (COMPOSE_HASH, hash.to_string()),
-            (MODE, mode.to_owned()),
+            (MODE, service.mode().to_owned()),
             (MAY_COMPLETE, service.may_complete().to_string()),
         ]
     }

@@ -237,7 +237,10 @@ fn an_image_that_can_never_be_pulled_is_permanent() {
 #[test]
 fn a_failing_probe_is_shown_without_addresses_and_only_for_this_run() {
     let events = [("a", "10.0.0.1"), ("b", "10.0.0.2")].map(|(pod, ip)| {
-        let message = format!("Readiness probe failed: Get \"http://{ip}:80/ready\": dial tcp {ip}:80: connect: connection refused");
+        let message = format!(
+            "Readiness probe failed: Get \"http://{ip}:80/ready\": \
+             dial tcp {ip}:80: connect: connection refused"
+        );
         event(pod, 30, "Unhealthy", &message)
     });
     assert_eq!(
@@ -333,7 +336,8 @@ fn a_deployment_answers_only_for_its_newest_replica_set() {
         json!({"metadata": {"uid": number, "annotations": revision(number), "ownerReferences": [{"uid": "web"}]}})
     });
     sets[1]["status"] = conditions(&[
-        "ReplicaFailure=True/FailedCreate/pods \"web-x7k\" is forbidden: exceeded quota: small, requested: pods=1, used: pods=2, limited: pods=2",
+        "ReplicaFailure=True/FailedCreate/pods \"web-x7k\" is forbidden: \
+         exceeded quota: small, requested: pods=1, used: pods=2, limited: pods=2",
     ]);
     let mut pods = [
         pod("old", backing_off(9)),
@@ -406,7 +410,11 @@ fn a_refusal_is_over_once_a_pod_has_been_created_since() {
 #[test]
 fn an_evicted_pod_is_forgotten_once_it_is_replaced() {
     let mut evicted = pod("a", json!({}));
-    evicted["status"] = json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on memory. It had 3Mi."});
+    evicted["status"] = json!({
+        "phase": "Failed",
+        "reason": "Evicted",
+        "message": "The node was low on memory. It had 3Mi.",
+    });
     let pods = [evicted, pod("b", running_since(5))];
 
     assert_eq!(
