@@ -1,13 +1,18 @@
 //! The desired state of one release: its objects, each in its namespace and each once.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::digest::{Digest, Digester};
 use crate::error::{Error, Result};
 use crate::ignore::Ignore;
+use crate::mask::Secret;
 use crate::object::{Object, ObjectId, text};
+use crate::target::Labels;
 
 /// The inventory of a release has to fit into one record.
 pub const MOST_OBJECTS: usize = 15_000;
@@ -16,6 +21,48 @@ pub const MOST_OBJECTS: usize = 15_000;
 pub struct Desired {
     pub objects: Vec<Arc<Object>>,
     pub ignore: Vec<Ignore>,
+    /// A chart's hooks. They run around a new revision, and are not part of the release.
+    pub hooks: Vec<Arc<Object>>,
+    pub home: HomeMetadata,
+    /// Inputs that are masked wherever they end up.
+    pub secrets: Vec<Secret>,
+    pub provenance: Provenance,
+}
+
+/// What a release sets on the namespace of its record, without owning it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HomeMetadata {
+    pub labels: Labels,
+    pub annotations: Labels,
+}
+
+/// What the objects were rendered from. It holds no secret value, and the record keeps it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Provenance {
+    /// The version, where the objects alone don't tell it because they differ between targets.
+    #[serde(skip)]
+    pub version: Option<Digest>,
+    /// The name in `regatta.yaml`.
+    #[serde(skip)]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartRender>,
+}
+
+/// How a chart was rendered. It may render differently each time, so equal inputs stand for an
+/// equal result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChartRender {
+    pub release_name: String,
+    /// Of the chart, its values and all else that the source gives.
+    pub inputs: Digest,
+    /// Of what the cluster gives.
+    pub facts: Digest,
+    pub is_upgrade: bool,
 }
 
 impl Desired {
@@ -51,15 +98,25 @@ impl Desired {
         Self {
             objects: placed,
             ignore,
+            ..Self::default()
         }
     }
 
-    /// A digest of the inputs. It does not depend on the target, or on how files are laid out.
+    /// A digest of the app's inputs. It is the same on every target.
     pub fn version(&self) -> Digest {
-        let objects: BTreeSet<Digest> = self.objects.iter().map(|object| object.digest()).collect();
+        self.provenance.version.unwrap_or_else(|| self.contents())
+    }
+
+    /// A digest of what this target gets. It does not depend on how files are laid out.
+    pub fn contents(&self) -> Digest {
+        let objects = self.objects.iter().chain(&self.hooks);
+        let objects: BTreeSet<Digest> = objects.map(|object| object.digest()).collect();
         let rules: BTreeSet<String> = self.ignore.iter().map(Ignore::to_string).collect();
         let mut digester = Digester::default();
         objects.into_iter().fold(&mut digester, Digester::digest);
+        if self.home != HomeMetadata::default() {
+            digester.json(&json!(self.home));
+        }
         rules
             .iter()
             .fold(&mut digester, |digester, rule| digester.text(rule))

@@ -17,6 +17,8 @@ pub enum Category {
     Failed,
     /// The command line is wrong.
     Usage,
+    /// A secret or a variable that the source needs has no value here.
+    Unset,
     /// The target did not answer.
     Unreachable,
     /// The target no longer looks as it did when the plan was made.

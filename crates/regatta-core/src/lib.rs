@@ -28,8 +28,13 @@ pub mod planner;
 pub mod pod;
 pub mod printable;
 pub mod record;
+pub mod schedule;
+pub mod selector;
+pub mod span;
 pub mod status;
 pub mod survey;
+pub mod target;
 pub mod wait;
+pub mod wave;
 
 pub use error::{Error, Result};

@@ -51,6 +51,26 @@ pub fn is_secret_name(name: &str) -> bool {
     suggests_one && !name.ends_with("_FILE") && name != "PWD"
 }
 
+/// A secret input. It can be neither printed nor serialized.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(value: impl Into<String>) -> Self {
+        Self(value.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(HIDDEN)
+    }
+}
+
 /// The secret values of a release, in each spelling in which they may turn up.
 #[derive(Default)]
 pub struct Mask {
@@ -81,14 +101,19 @@ impl Mask {
         for service in services() {
             mask.learn_service(service.body());
         }
-        for secret in desired
-            .objects
-            .iter()
-            .filter(|object| object.id.is_secret())
+        for secret in
+            (desired.objects.iter().chain(&desired.hooks)).filter(|object| object.id.is_secret())
         {
             mask.learn(secret.body());
         }
+        for secret in &desired.secrets {
+            mask.add(secret);
+        }
         mask
+    }
+
+    pub fn add(&mut self, secret: &Secret) {
+        self.add_encoded(&BASE64_STANDARD.encode(secret.expose()));
     }
 
     /// Adds the values of a Secret, declared or live.

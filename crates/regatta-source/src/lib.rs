@@ -2,5 +2,8 @@
 
 pub mod compose;
 pub mod manifests;
+pub mod project;
+pub mod recipe;
+pub mod render;
 mod scalar;
 pub mod yaml;

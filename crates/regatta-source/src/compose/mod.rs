@@ -35,7 +35,7 @@ const SPENT: [&str; 6] = [
     "profiles",
 ];
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub app: Option<String>,
     pub profiles: Vec<String>,

@@ -1,0 +1,100 @@
+//! All that decides what one release gets, once overrides and expressions have had their effect.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use regatta_core::desired::HomeMetadata;
+use regatta_core::ignore::Ignore;
+use regatta_core::mask::Secret;
+use serde_json::{Map, Value};
+
+use crate::compose;
+
+/// Its values may be secret, so it cannot be printed.
+#[derive(Clone)]
+pub struct Recipe {
+    pub source: Source,
+    pub location: Location,
+    pub home: HomeMetadata,
+    /// A chart's values, merged. A null removes the chart's own default.
+    pub values: Map<String, Value>,
+    /// Helm's `--set` arguments, which it lays over `values`.
+    pub set: Vec<String>,
+    /// Values on the cluster, which are laid over the others in order.
+    pub values_from: Vec<ValuesFrom>,
+    /// Applied to the rendered objects, in order.
+    pub patches: Vec<Patch>,
+    /// The variables of `${{ }}` in the objects. `None` leaves the objects as they are.
+    pub variables: Option<Map<String, Value>>,
+    pub ignore: Vec<Ignore>,
+    pub secrets: Vec<Secret>,
+    pub correct_drift: bool,
+    /// Instead of the default of `--timeout`.
+    pub timeout: Option<Duration>,
+}
+
+/// What is needed to find a release without rendering it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Location {
+    /// Helm's name for the release, or the name of the Compose project.
+    pub release_name: String,
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A file, a folder or standard input.
+    Manifests(PathBuf),
+    Kustomize(PathBuf),
+    Chart(Chart),
+    Compose(compose::Files, compose::Options),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Chart {
+    /// A folder or an archive.
+    Local(PathBuf),
+    /// A name in the repository `repo` or, without one, an `oci://` or `https://` address.
+    Remote {
+        chart: String,
+        repo: Option<String>,
+        version: Option<String>,
+    },
+}
+
+/// A key of a `ConfigMap` or a Secret that holds values as YAML.
+#[derive(Clone, Debug)]
+pub struct ValuesFrom {
+    pub is_secret: bool,
+    /// `None` for the release's own.
+    pub namespace: Option<String>,
+    pub name: String,
+    pub key: String,
+}
+
+/// An entry of Kustomize's `patches`: a strategic merge patch, or a list of JSON patch operations.
+#[derive(Clone)]
+pub struct Patch {
+    pub target: Option<Map<String, Value>>,
+    pub patch: Value,
+    pub place: regatta_core::origin::Place,
+}
+
+impl Recipe {
+    pub fn new(source: Source, location: Location) -> Self {
+        Self {
+            source,
+            location,
+            home: HomeMetadata::default(),
+            values: Map::new(),
+            set: Vec::new(),
+            values_from: Vec::new(),
+            patches: Vec::new(),
+            variables: None,
+            ignore: Vec::new(),
+            secrets: Vec::new(),
+            correct_drift: false,
+            timeout: None,
+        }
+    }
+}
