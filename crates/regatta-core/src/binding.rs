@@ -1,6 +1,7 @@
 //! Holds a run to the plan that was shown. A binding can be saved, so it has no secret value.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,43 +33,44 @@ impl Identity {
 pub struct Binding {
     #[serde(flatten)]
     pub address: Address,
-    identity: Identity,
+    /// Only a plan that leaves this process can meet another target.
+    pub identity: Option<Identity>,
     /// The revision that the plan builds on; 0 before the first.
     parent: u32,
     /// Keeps the digests below from being looked up or compared between plans.
     salt: String,
     inputs: Digest,
-    changes: Vec<Bound>,
+    /// Releases with equal changes may share them.
+    pub changes: Arc<[Preview]>,
+    /// For each change.
+    bases: Vec<Digest>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Bound {
-    #[serde(flatten)]
-    preview: Preview,
+#[derive(Clone, Copy)]
+struct Bound<'a> {
+    preview: &'a Preview,
     basis: Digest,
 }
 
 impl Binding {
-    pub fn new(plan: &Plan, record: Option<&Record>, identity: Identity, salt: String) -> Self {
-        let bind = |change: &Change| Bound {
-            preview: change.preview.clone(),
-            basis: salted(&salt, change.basis),
-        };
+    pub fn new(plan: &Plan, record: Option<&Record>, salt: String) -> Self {
+        let changes = || plan.changes.iter();
         Self {
             address: plan.address.clone(),
-            identity,
+            identity: None,
             parent: record
                 .and_then(Record::current)
                 .map_or(0, |revision| revision.number),
-            inputs: salted(&salt, plan.desired.version()),
-            changes: plan.changes.iter().map(bind).collect(),
+            inputs: salted(&salt, inputs(&plan.desired)),
+            changes: changes().map(|change| change.preview.clone()).collect(),
+            bases: changes().map(|it| salted(&salt, it.basis)).collect(),
             salt,
         }
     }
 
     /// `identity` is that of the target that goes by `name` here and now.
     pub fn check_target(&self, name: &str, identity: &Identity) -> Result<()> {
-        if self.identity.is_same_as(identity) {
+        if (self.identity.iter()).all(|planned| planned.is_same_as(identity)) {
             return Ok(());
         }
         let planned = &self.address.target;
@@ -81,7 +83,7 @@ impl Binding {
     }
 
     pub fn check_source(&self, desired: &Desired) -> Result<()> {
-        if salted(&self.salt, desired.version()) == self.inputs {
+        if salted(&self.salt, inputs(desired)) == self.inputs {
             return Ok(());
         }
         Err(stale(Error::of(
@@ -118,24 +120,22 @@ impl Binding {
             ))));
         }
 
-        let shown: HashMap<_, _> = self
-            .changes
-            .iter()
-            .map(|bound| (&bound.preview.id, bound))
+        let shown: HashMap<_, _> = (self.changes.iter().zip(&self.bases))
+            .map(|(preview, &basis)| (&preview.id, Bound { preview, basis }))
             .collect();
         let resumed = newest > self.parent;
         Error::all(fresh.changes.iter().filter_map(|change| {
             let id = &change.preview.id;
             let holds = shown
                 .get(id)
-                .is_some_and(|bound| self.covers(bound, change, resumed));
+                .is_some_and(|&bound| self.covers(bound, change, resumed));
             (!holds).then(|| moved(what_moved(shown.get(id).copied(), change)).about(id))
         }))
         .map_err(stale)
     }
 
-    fn covers(&self, bound: &Bound, change: &Change, resumed: bool) -> bool {
-        let (shown, fresh) = (&bound.preview, &change.preview);
+    fn covers(&self, bound: Bound, change: &Change, resumed: bool) -> bool {
+        let (shown, fresh) = (bound.preview, &change.preview);
         if resumed && (shown.action.verb(), fresh.action.verb()) == (Verb::Replace, Verb::Create) {
             return true;
         }
@@ -154,7 +154,7 @@ impl Binding {
     }
 }
 
-fn what_moved(shown: Option<&Bound>, change: &Change) -> String {
+fn what_moved(shown: Option<Bound>, change: &Change) -> String {
     let before = shown.map_or(&[][..], |bound| bound.preview.action.fields());
     let fields = change
         .preview
@@ -175,6 +175,16 @@ pub fn stale(error: Error) -> Error {
     error
         .context("the plan is stale")
         .hint("plan again, and review the new plan")
+}
+
+/// A chart may render differently each time, so what went into it stands for its objects.
+fn inputs(desired: &Desired) -> Digest {
+    let contents = match &desired.provenance.chart {
+        Some(chart) => chart.inputs,
+        None => desired.contents(),
+    };
+    let mut digester = Digester::default();
+    digester.digest(desired.version()).digest(contents).finish()
 }
 
 fn salted(salt: &str, digest: Digest) -> Digest {

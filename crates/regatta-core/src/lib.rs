@@ -12,6 +12,7 @@ pub mod driver;
 pub mod error;
 pub mod expression;
 pub mod field;
+pub mod gate;
 pub mod graph;
 pub mod health;
 pub mod ignore;

@@ -5,8 +5,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::desired::Provenance;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::gate::Gates;
 use crate::object::ObjectId;
 use crate::plan::Counts;
 
@@ -18,9 +20,14 @@ const REVISIONS_KEPT: usize = 10;
 pub struct Record {
     pub format: u32,
     pub app: String,
+    /// The name in the `regatta.yaml` that it was applied from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
     /// Whether a person said where the record lives. If so, they must say it again to change it.
     pub placed_by_hand: bool,
     pub lock: Option<Lock>,
+    #[serde(default)]
+    pub gates: Gates,
     /// Oldest first. Empty once the release is destroyed.
     pub revisions: Vec<Revision>,
     pub inventory: Vec<Entry>,
@@ -40,12 +47,22 @@ pub struct Lock {
 pub struct Revision {
     pub number: u32,
     pub version: Digest,
+    /// A digest of what this target got, if the version is not that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Digest>,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     #[serde(flatten)]
     pub purpose: Purpose,
     pub outcome: Outcome,
     pub by: String,
     pub started: Timestamp,
     pub finished: Option<Timestamp>,
+    /// A soak runs from here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub healthy_since: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped_gates: bool,
     /// What was really done.
     pub counts: Counts,
     pub message: String,
@@ -69,6 +86,13 @@ pub enum Outcome {
     Held,
     Failed,
     Interrupted,
+}
+
+impl Revision {
+    /// One version can give a target other contents, as after the change of a secret.
+    pub fn inputs(&self) -> (Digest, Digest) {
+        (self.version, self.contents.unwrap_or(self.version))
+    }
 }
 
 impl Outcome {
@@ -133,8 +157,10 @@ impl Record {
         Self {
             format: FORMAT,
             app: app.to_owned(),
+            project: None,
             placed_by_hand,
             lock: None,
+            gates: Gates::default(),
             revisions: Vec::new(),
             inventory: Vec::new(),
         }
@@ -218,6 +244,12 @@ impl Record {
             })
     }
 
+    /// Whether the latest attempt at `version` failed, even if that has been rolled back since.
+    pub fn has_failed_at(&self, version: Digest) -> bool {
+        let attempt = (self.revisions.iter()).rfind(|revision| revision.version == version);
+        attempt.is_some_and(|revision| revision.outcome == Outcome::Failed)
+    }
+
     /// Where a rollback goes by default: the newest earlier revision that succeeded, passing over
     /// versions that were rolled back themselves. A rollback that was cut short is taken up again.
     pub fn previous_good(&self) -> Option<&Revision> {
@@ -227,16 +259,16 @@ impl Record {
         {
             return self.revision(to).ok();
         }
-        let mut rejected = vec![current.version];
+        let mut rejected = vec![current.inputs()];
         let mut was_rolled_back = false;
         self.revisions.iter().rev().find(|revision| {
             if std::mem::replace(
                 &mut was_rolled_back,
                 matches!(revision.purpose, Purpose::Rollback { .. }),
             ) {
-                rejected.push(revision.version);
+                rejected.push(revision.inputs());
             }
-            revision.outcome.is_success() && !rejected.contains(&revision.version)
+            revision.outcome.is_success() && !rejected.contains(&revision.inputs())
         })
     }
 
@@ -249,7 +281,7 @@ impl Record {
             .iter()
             .rfind(|revision| revision.outcome == Outcome::Healthy);
         match healthy {
-            Some(healthy) => Some(healthy).filter(|healthy| healthy.version != current.version),
+            Some(healthy) => Some(healthy).filter(|healthy| healthy.inputs() != current.inputs()),
             None => self.previous_good(),
         }
     }
@@ -271,6 +303,10 @@ mod tests {
                 by: String::new(),
                 started: Timestamp::UNIX_EPOCH,
                 finished: None,
+                contents: None,
+                provenance: Provenance::default(),
+                healthy_since: None,
+                skipped_gates: false,
                 counts: Counts::default(),
                 message: String::new(),
             });

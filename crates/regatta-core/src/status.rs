@@ -15,7 +15,7 @@ use crate::survey::{Addition, Fate, Finding, Gap, Retired, Survey, Trial};
 use crate::wait::Sighting;
 
 /// A release is in the first of these states that holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Unreachable,
@@ -131,7 +131,7 @@ pub fn is_unready(sighting: &Sighting) -> bool {
 }
 
 /// How a target departs from a revision.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Departures {
     pub drifted: Vec<Drifted>,
     pub additions: Vec<(ObjectId, Addition)>,

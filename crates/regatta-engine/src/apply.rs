@@ -31,6 +31,8 @@ pub enum Waiting {
 pub struct Options {
     pub waiting: Waiting,
     pub timeout: Duration,
+    /// A person had the run pass a gate that was shut, which the history shows.
+    pub skips_gates: bool,
 }
 
 pub enum Attempt {
@@ -88,7 +90,10 @@ impl Engine<'_> {
         let lock = if bookkeeping == Bookkeeping::Nothing {
             None
         } else {
-            let record = self.opened(prepared, bookkeeping, waits.then_some(&first));
+            let mut record = self.opened(prepared, bookkeeping, waits.then_some(&first));
+            if let Some(revision) = record.revisions.last_mut() {
+                revision.skipped_gates |= options.skips_gates;
+            }
             let token = prepared.stored.as_ref().map(|stored| stored.token.clone());
             let Some(lock) = Held::take(self.driver, self.actor, record, token).await? else {
                 return Ok(Attempt::Overtaken);

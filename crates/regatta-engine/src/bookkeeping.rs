@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use regatta_core::Result;
+use regatta_core::desired::Provenance;
 use regatta_core::health::Outlook;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::{Counts, Plan};
@@ -46,14 +47,29 @@ pub fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
             .collect::<Vec<_>>()
     };
     let has_same_objects = digests(&plan.inventory) == digests(&record.inventory);
+    let provenance = &plan.desired.provenance;
     match record.current() {
         None if plan.purpose == Purpose::Destroy => Bookkeeping::Nothing,
         Some(_) if plan.purpose == Purpose::Destroy => Bookkeeping::NewRevision,
         // Only the ignore rules are new. `status` and `rollback` take them from the revision.
         Some(last) if has_same_objects && last.version != plan.version => Bookkeeping::NewRevision,
+        // Every target of a fleet names the version, also one that it changes nothing on.
+        Some(last) if provenance.version.is_some() && last.version != plan.version => {
+            Bookkeeping::NewRevision
+        }
+        Some(_) if provenance.project.is_some() && provenance.project != record.project => {
+            Bookkeeping::NewRevision
+        }
         Some(last) if last.outcome.is_success() => Bookkeeping::Nothing,
         Some(last) if last.version == plan.version => Bookkeeping::Complete,
         _ => Bookkeeping::NewRevision,
+    }
+}
+
+impl Prepared {
+    /// Whether running it would write anything, if only to the record.
+    pub fn writes(&self) -> bool {
+        bookkeeping(self) != Bookkeeping::Nothing
     }
 }
 
@@ -83,7 +99,9 @@ impl Engine<'_> {
             })
         };
         match record.revisions.last_mut() {
-            Some(last) if bookkeeping == Bookkeeping::Complete => last.outcome = Outcome::Applying,
+            Some(last) if bookkeeping == Bookkeeping::Complete => {
+                (last.outcome, last.healthy_since) = (Outcome::Applying, None);
+            }
             // Nobody waited for it, but it has turned out well, so a failure can return to it.
             Some(last) if last.outcome == Outcome::Applied && health.is_some_and(works) => {
                 last.outcome = Outcome::Healthy;
@@ -91,7 +109,26 @@ impl Engine<'_> {
             _ => {}
         }
         if bookkeeping == Bookkeeping::NewRevision {
+            let contents = match plan.purpose {
+                Purpose::Rollback { to } => {
+                    record.gates.approval = None;
+                    record.revision(to).ok().and_then(|to| to.contents)
+                }
+                _ => Some(plan.desired.contents()).filter(|contents| *contents != plan.version),
+            };
+            // What has not been touched has nothing new to prove.
+            let healthy_since = record.current().and_then(|last| last.healthy_since);
+            let provenance = plan.desired.provenance.clone();
+            record.project = provenance.project.clone().or(record.project);
             record.push(Revision {
+                contents,
+                provenance: Provenance {
+                    version: None,
+                    project: None,
+                    ..provenance
+                },
+                healthy_since: healthy_since.filter(|_| plan.changes.is_empty()),
+                skipped_gates: false,
                 number: record.current().map_or(1, |last| last.number + 1),
                 version: plan.version,
                 purpose: plan.purpose,
@@ -145,6 +182,8 @@ impl Engine<'_> {
         if let Some(revision) = record.revisions.last_mut() {
             revision.outcome = report.outcome;
             revision.finished = Some(self.driver.now());
+            revision.healthy_since = (revision.healthy_since.or(revision.finished))
+                .filter(|_| report.outcome == Outcome::Healthy);
             if revision.counts == Counts::default() {
                 revision.counts = report.counts;
             }

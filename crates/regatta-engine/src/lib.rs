@@ -2,13 +2,14 @@
 //!
 //! The engine never prints, and never knows which kind of target it is working on.
 
+mod amend;
 mod apply;
 mod bookkeeping;
 mod event;
 mod lock;
 mod monitor;
 mod prepare;
-mod runner;
+pub mod runner;
 mod status;
 mod steps;
 

@@ -101,18 +101,20 @@ impl<'a> Held<'a> {
     }
 
     /// False if someone else has the record.
-    async fn store(&self, record: Record) -> Result<bool> {
+    async fn store(&self, mut record: Record) -> Result<bool> {
         let mut expected = self.state().1.clone();
         let token = loop {
             if let Some(token) = self.driver.swap_record(&record, expected.as_ref()).await? {
                 break token;
             }
-            // The swap also fails after a write of our own whose reply was lost.
+            // The swap also fails after a write of our own whose reply was lost, and after a
+            // person has changed the gates.
             match self.driver.read_record().await? {
                 Some(stored) if stored.record == record => break stored.token,
                 Some(stored)
                     if self.is_in(&stored.record) && Some(&stored.token) != expected.as_ref() =>
                 {
+                    record.gates = stored.record.gates;
                     expected = Some(stored.token);
                 }
                 _ => return Ok(false),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use regatta_core::binding::Binding;
-use regatta_core::desired::Desired;
+use regatta_core::desired::{Desired, Provenance};
 use regatta_core::driver::{Depth, Stored};
 use regatta_core::ignore::Ignore;
 use regatta_core::plan::{Plan, Verb};
@@ -74,6 +74,11 @@ impl Prepared {
     pub fn record(&self) -> Option<&Record> {
         self.stored.as_ref().map(|stored| &stored.record)
     }
+
+    /// Fixes the plan, so that it can be run later and still do only this.
+    pub fn bind(&self) -> Binding {
+        Binding::new(&self.plan, self.record(), crate::nonce())
+    }
 }
 
 impl Engine<'_> {
@@ -102,16 +107,6 @@ impl Engine<'_> {
         }
     }
 
-    /// Fixes a plan, so that it can be run later, or by someone else, and still do only this.
-    pub async fn bind(&self, prepared: &Prepared) -> Result<Binding> {
-        Ok(Binding::new(
-            &prepared.plan,
-            prepared.record(),
-            self.driver.identity().await?,
-            crate::nonce(),
-        ))
-    }
-
     /// Plans again, and refuses unless the result stays within `binding`.
     pub async fn plan_within(
         &self,
@@ -119,8 +114,10 @@ impl Engine<'_> {
         request: &Request,
         patience: Option<Duration>,
     ) -> Result<Prepared> {
-        let identity = self.driver.identity().await?;
-        binding.check_target(&self.driver.address().target, &identity)?;
+        if binding.identity.is_some() {
+            let identity = self.driver.identity().await?;
+            binding.check_target(&self.driver.address().target, &identity)?;
+        }
         if let Intent::Apply(desired) = &request.intent {
             binding.check_source(desired)?;
         }
@@ -131,18 +128,21 @@ impl Engine<'_> {
 
     async fn plan_on(&self, stored: Option<Stored>, request: &Request) -> Result<Prepared> {
         let record = stored.as_ref().map(|stored| &stored.record);
-        let mut version = None;
         let (purpose, desired) = match &request.intent {
-            Intent::Apply(desired) => (Purpose::Apply, Arc::clone(desired)),
+            Intent::Apply(desired) => {
+                check_project(record, desired, &request.permits)?;
+                (Purpose::Apply, Arc::clone(desired))
+            }
             Intent::Destroy => (Purpose::Destroy, Arc::default()),
             going_back => {
                 let revision = self.destination(record, going_back)?;
-                version = Some(revision.version);
                 let to = revision.number;
-                (
-                    Purpose::Rollback { to },
-                    Arc::new(self.restore(to, record, &request.ignore).await?),
-                )
+                let mut desired = self.restore(to, record, &request.ignore).await?;
+                desired.provenance = Provenance {
+                    version: Some(revision.version),
+                    ..revision.provenance.clone()
+                };
+                (Purpose::Rollback { to }, Arc::new(desired))
             }
         };
         let recorded = record.map_or(&[][..], |record| &record.inventory);
@@ -157,8 +157,7 @@ impl Engine<'_> {
             recorded,
             permits: &request.permits,
         };
-        let mut plan = planner.plan(survey)?;
-        plan.version = version.unwrap_or(plan.version);
+        let plan = planner.plan(survey)?;
         // Changes that wait for each other are an error of the plan, not of its run.
         steps::graph(&plan, true)?;
         Ok(Prepared { plan, stored })
@@ -214,6 +213,19 @@ impl Engine<'_> {
             address.whereabouts()
         );
         Error::new(message).hint("check --app, and -n and --context, or --host")
+    }
+}
+
+/// Two projects with an app of one name would prune each other's objects.
+fn check_project(record: Option<&Record>, desired: &Desired, permits: &Permits) -> Result<()> {
+    let deployed = record.filter(|record| record.current().is_some());
+    let owner = deployed.and_then(|record| record.project.as_ref());
+    match owner.zip(desired.provenance.project.as_ref()) {
+        Some((owner, ours)) if owner != ours && !permits.take_over => Err(Error::new(format!(
+            "the release belongs to the project {owner}, not to {ours}"
+        ))
+        .hint("give the app another name or namespace; to move it here, pass --take-over")),
+        _ => Ok(()),
     }
 }
 

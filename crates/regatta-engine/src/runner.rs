@@ -9,8 +9,6 @@ use regatta_core::graph::{Graph, NodeId};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-/// A driver limits its own requests. This bounds what a stop has to wait for.
-const MOST_AT_ONCE: usize = 128;
 /// After a stop, the nodes in flight get this long to finish, so that their results are known.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -18,6 +16,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// one that did not.
 pub async fn run<T, F: Future<Output = bool>>(
     graph: &Graph<T>,
+    most_at_once: usize,
     cancel: &CancellationToken,
     work: impl Fn(NodeId) -> F,
     mut skip: impl FnMut(NodeId, NodeId),
@@ -29,7 +28,7 @@ pub async fn run<T, F: Future<Output = bool>>(
         sleep(GRACE).await;
     });
     loop {
-        while running.len() < MOST_AT_ONCE
+        while running.len() < most_at_once
             && !cancel.is_cancelled()
             && let Some(node) = walk.start_next()
         {

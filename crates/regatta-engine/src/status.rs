@@ -22,13 +22,15 @@ use crate::Engine;
 /// While watching, health comes by itself. The record and drift are read this often.
 const REFRESH: Duration = Duration::from_secs(3);
 
-pub struct Status<'a> {
+#[derive(Clone)]
+pub struct Status {
     pub state: State,
     pub message: String,
     pub revision: Option<Revision>,
+    pub record: Option<Record>,
     pub sightings: Vec<Sighting>,
-    pub departures: &'a Departures,
-    pub kept: Vec<&'a ObjectId>,
+    pub departures: Departures,
+    pub kept: Vec<ObjectId>,
 }
 
 /// All of a status but health.
@@ -47,7 +49,7 @@ impl Engine<'_> {
         &self,
         source: Option<&Desired>,
         depth: Depth,
-        mut show: impl FnMut(Status<'_>) -> bool,
+        mut show: impl FnMut(Status) -> bool,
     ) -> Result<()> {
         let mut contents = None;
         let mut reading = self.read(source, depth, &mut contents).await?;
@@ -149,7 +151,7 @@ impl Engine<'_> {
                 ..Reading::default()
             });
         };
-        let moved_source = source.filter(|source| source.version() != current.version);
+        let moved_source = source.filter(|source| source.contents() != current.inputs().1);
         if (source.is_none() || moved_source.is_some())
             && contents
                 .as_ref()
@@ -181,8 +183,9 @@ impl Engine<'_> {
         let survey = self.driver.observe(revision, inventory, depth).await?;
 
         // A source that is written differently and means the same has not moved.
-        let mut source_moved = false;
-        if let Some(source) = moved_source {
+        let declared = source.and_then(|source| source.provenance.version);
+        let mut source_moved = declared.is_some_and(|version| version != current.version);
+        if let Some(source) = moved_source.filter(|_| !source_moved) {
             let compared = self.driver.observe(source, inventory, Depth::Quick).await?;
             let before: HashSet<_> = revision
                 .objects
@@ -211,7 +214,7 @@ impl Engine<'_> {
         })
     }
 
-    fn describe<'r>(&self, reading: &'r Reading, sightings: Vec<Sighting>) -> Status<'r> {
+    fn describe(&self, reading: &Reading, sightings: Vec<Sighting>) -> Status {
         let (record, departures, now) = (
             reading.record.as_ref(),
             &reading.departures,
@@ -230,10 +233,11 @@ impl Engine<'_> {
             message,
             revision: record.and_then(|record| record.history(now).pop()),
             sightings,
-            departures,
+            record: record.cloned(),
+            departures: departures.clone(),
             kept: inventory
                 .filter(|entry| entry.kept)
-                .map(|entry| &entry.id)
+                .map(|entry| entry.id.clone())
                 .collect(),
         }
     }

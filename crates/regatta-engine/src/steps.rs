@@ -20,6 +20,9 @@ use crate::lock::Held;
 use crate::monitor::Monitor;
 use crate::{Engine, Event, runner};
 
+/// A driver limits its own requests. This bounds what a stop has to wait for.
+const MOST_AT_ONCE: usize = 128;
+
 /// How far one change got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Progress {
@@ -152,7 +155,7 @@ impl Steps<'_> {
                 });
             }
         };
-        runner::run(self.graph, self.engine.cancel, work, skip).await;
+        runner::run(self.graph, MOST_AT_ONCE, self.engine.cancel, work, skip).await;
     }
 
     async fn make(&self, at: usize) -> Result<()> {

@@ -76,7 +76,7 @@ pub fn status(address: &Address, status: &Status) -> Value {
         status.state,
         &status.message,
     );
-    let departures = status.departures;
+    let departures = &status.departures;
     let with = |id, key: &str, value: Value| {
         let mut object = json!(id);
         object[key] = value;

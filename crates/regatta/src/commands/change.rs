@@ -157,7 +157,7 @@ impl Operation<'_> {
                 || plan.refusal.is_some())
             {
                 // The answer may take long, so the plan is checked again after it.
-                let shown = self.engine.bind(&prepared).await?;
+                let shown = prepared.bind();
                 self.invocation.unless_stopped(self.confirm(plan)).await?;
                 (binding, is_confirmed) = (Some(shown), true);
                 continue;
@@ -165,7 +165,7 @@ impl Operation<'_> {
             let started = Instant::now();
             if let Attempt::Ran(report) = self
                 .engine
-                .apply(&prepared, Options { waiting, timeout })
+                .apply(&prepared, Options { waiting, timeout, skips_gates: false })
                 .await?
             {
                 report

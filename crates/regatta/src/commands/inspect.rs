@@ -42,7 +42,7 @@ pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Re
             ),
         };
         let (mut shown, mut printed) = (String::new(), Ok(()));
-        let show = |status: regatta_engine::Status<'_>| {
+        let show = |status: regatta_engine::Status| {
             let text = match invocation.output {
                 Output::Text => view::status::status(driver.address(), &status),
                 // While watching, each state is a document on a line of its own.

@@ -43,7 +43,7 @@ pub async fn plan(arguments: arguments::Plan, invocation: &Invocation) -> Result
             &release,
             comparison,
             request.permits,
-            engine.bind(&prepared).await?,
+            prepared.bind(),
         )
         .write(file)?;
     }
