@@ -147,9 +147,8 @@ fn round(
     old: &Workload,
 ) -> Result<Vec<Sample>> {
     let lab = Lab::start(&Layout {
-        hosts: 0,
-        clusters: vec![Cluster::new(Distance::Near.context(), Kind::Bare)],
         far: Some(ROUND_TRIP),
+        ..Layout::of([Cluster::new(Distance::Near.context(), Kind::Bare)])
     })?;
     let api = lab.api(Distance::Near.context())?;
     let release = Release {

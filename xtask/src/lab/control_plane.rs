@@ -1,6 +1,6 @@
 //! Starts etcd, API servers and controller managers.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -11,11 +11,10 @@ use super::certificates::{ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CA, SERVER, SERVER_KE
 use super::home::Home;
 use super::kubeconfig::Endpoint;
 use super::layout::{Cluster, Kind};
-use super::supervisor::Supervisor;
+use super::supervisor::{LOOPBACK, Supervisor, free_address};
 use super::{isolation, programs};
 use crate::digest;
 
-const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const TOKENS: &str = "tokens.csv";
 
 /// One etcd for all clusters, each under a key prefix, so that a cluster costs one API server.
@@ -26,7 +25,7 @@ impl Store {
         let address = free_address(LOOPBACK)?;
         let clients = format!("http://{address}");
         let peers = format!("http://{}", free_address(LOOPBACK)?);
-        let mut etcd = programs::command("etcd")?;
+        let mut etcd = programs::KUBERNETES.command("etcd")?;
         etcd.arg("--data-dir")
             .arg(home.join("etcd"))
             .args(["--listen-client-urls", &clients])
@@ -60,7 +59,7 @@ pub fn start_api_server(
         Kind::Node => isolation::ADDRESS.parse()?,
         Kind::Bare | Kind::Controllers | Kind::StandIn => LOOPBACK,
     })?;
-    let mut server = programs::command("kube-apiserver")?;
+    let mut server = programs::KUBERNETES.command("kube-apiserver")?;
     server
         .arg(format!("--etcd-servers=http://{}", store.0))
         .arg(format!("--etcd-prefix=/{}", cluster.name))
@@ -114,7 +113,7 @@ pub fn start_controllers(
     cluster: &Cluster,
     kubeconfig: &Path,
 ) -> Result<()> {
-    let mut manager = programs::command("kube-controller-manager")?;
+    let mut manager = programs::KUBERNETES.command("kube-controller-manager")?;
     manager
         .arg("--kubeconfig")
         .arg(kubeconfig)
@@ -128,9 +127,4 @@ pub fn start_controllers(
         manager.arg(flag).arg(home.join(file));
     }
     supervisor.start(&format!("{}-controllers", cluster.name), &mut manager)
-}
-
-/// An address that was free a moment ago. These programs can't be handed a listening socket.
-fn free_address(ip: IpAddr) -> Result<SocketAddr> {
-    Ok(TcpListener::bind((ip, 0))?.local_addr()?)
 }

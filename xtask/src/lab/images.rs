@@ -170,7 +170,7 @@ fn caddy_layer() -> Result<Vec<u8>> {
         header.set_mode(mode);
         layer.append_data(&mut header, folder, io::empty())?;
     }
-    let caddy = fs::read(programs::DOCKER.folder()?.join("caddy"))?;
+    let caddy = fs::read(programs::CADDY.folder()?.join("caddy"))?;
     let caddyfile = b":80 {\n\troot * /usr/share/caddy\n\tfile_server\n}\n";
     add_file(&mut layer, "usr/bin/caddy", &caddy)?;
     add_file(&mut layer, &LOADER[1..], &fs::read(LOADER)?)?;

@@ -13,7 +13,7 @@ use super::home::Home;
 use super::kubeconfig::{self, Endpoint};
 use super::layout::{Kind, Layout};
 use super::supervisor::Supervisor;
-use super::{certificates, hosts, isolation, node, relay, stand_in};
+use super::{certificates, charts, hosts, isolation, node, relay, stand_in};
 
 pub fn keep(home: &Home, until_eof: bool) -> Result<()> {
     let layout = Layout::read(home)?;
@@ -35,6 +35,9 @@ pub fn keep(home: &Home, until_eof: bool) -> Result<()> {
     let mut supervisor = Supervisor::new(home);
     if layout.hosts > 0 {
         hosts::start(home, layout.hosts, &mut supervisor)?;
+    }
+    if layout.extras {
+        charts::Servers::start(home, &mut supervisor)?;
     }
     if !layout.clusters.is_empty() {
         start_clusters(home, &layout, &mut supervisor)?;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::home::Home;
 use super::isolation;
+use super::programs::{self, Set};
 
 /// A test takes a host for itself, so this many tests of Docker can run at once.
 const STANDARD_HOSTS: u8 = 6;
@@ -21,6 +22,9 @@ pub struct Layout {
     /// How many Docker hosts there are.
     #[serde(default)]
     pub hosts: u8,
+    /// Whether it has what only tests need: a Helm repository, a registry, Helm 3 and Prometheus.
+    #[serde(default)]
+    pub extras: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +69,7 @@ impl Layout {
             clusters,
             far: None,
             hosts: 0,
+            extras: false,
         }
     }
 
@@ -79,9 +84,26 @@ impl Layout {
         let clusters = [
             Cluster::new("c1", Kind::Controllers),
             Cluster::new("c2", Kind::Bare),
+            Cluster::new("c3", Kind::Bare),
             Cluster::for_pods(),
         ];
-        Self::of(clusters).with_hosts(STANDARD_HOSTS)
+        Self {
+            extras: true,
+            ..Self::of(clusters).with_hosts(STANDARD_HOSTS)
+        }
+    }
+
+    pub(super) fn programs(&self) -> impl Iterator<Item = Set> + use<> {
+        let has_hosts = self.hosts > 0;
+        let sets = [
+            (programs::KUBERNETES, !self.clusters.is_empty()),
+            (programs::COMPOSE, has_hosts),
+            (programs::CADDY, has_hosts || self.extras),
+            (programs::EXTRAS, self.extras),
+            (programs::HELM_3, self.extras),
+        ];
+        sets.into_iter()
+            .filter_map(|(set, is_needed)| is_needed.then_some(set))
     }
 
     pub fn has_node(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Real Kubernetes clusters and Docker hosts on one Linux machine, with no image registry.
+//! Real Kubernetes clusters and Docker hosts on one Linux machine.
 //!
 //! This side of a lab starts it, enters it and removes it. The programs themselves are children
 //! of a second process, the [`keeper`].
@@ -7,6 +7,7 @@ mod api;
 mod arguments;
 mod certificates;
 mod cgroups;
+mod charts;
 mod control_plane;
 mod home;
 mod hosts;
@@ -47,7 +48,7 @@ const START_LIMIT: Duration = Duration::from_mins(10);
 pub struct Lab {
     home: Home,
     layout: Layout,
-    search_path: OsString,
+    variables: Vec<(&'static str, OsString)>,
     /// Absent for a visitor to the background lab.
     _ownership: Option<Ownership>,
 }
@@ -89,13 +90,21 @@ impl Lab {
             isolation::join_network(home.keeper()?)?;
         }
         let inherited = env::var_os("PATH").unwrap_or_default();
-        let folders = [
+        let mut folders = vec![
             hosts::client::commands(&home),
             programs::KUBERNETES.folder()?,
-        ]
-        .into_iter();
+        ];
+        let mut variables = Vec::new();
+        if layout.extras {
+            folders.push(programs::EXTRAS.folder()?);
+            variables.push(("REGATTA_LAB_HELM3", programs::HELM_3.folder()?.into()));
+            let servers = charts::Servers::read(&home)?.variables();
+            variables.extend(servers.map(|(name, value)| (name, value.into())));
+        }
+        folders.extend(env::split_paths(&inherited));
+        variables.push(("PATH", env::join_paths(folders)?));
         Ok(Self {
-            search_path: env::join_paths(folders.chain(env::split_paths(&inherited)))?,
+            variables,
             home,
             layout,
             _ownership: ownership,
@@ -125,6 +134,7 @@ impl Lab {
     pub fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         cargo::forget_package(command);
         hosts::client::configure(&self.home, command);
+        charts::confine_helm(&self.home, command);
         if self.layout.is_isolated() {
             // Nothing outside can be reached, and failing at once beats waiting for a timeout.
             command.env("CARGO_NET_OFFLINE", "true");
@@ -133,11 +143,10 @@ impl Lab {
             }
         }
         command
-            .env("PATH", &self.search_path)
+            .envs(self.variables.iter().cloned())
             .env("REGATTA_LAB", self.home.path())
             .env("KUBECONFIG", self.home.kubeconfig())
             .env("KUBECACHEDIR", self.home.join("kubectl-cache"))
-            .env("HELM_CACHE_HOME", self.home.join("helm-cache"))
     }
 }
 
@@ -156,11 +165,8 @@ struct Ownership {
 
 impl Ownership {
     fn launch(name: &str, layout: &Layout, lifetime: Lifetime) -> Result<Self> {
-        if !layout.clusters.is_empty() {
-            programs::fetch_missing(&programs::KUBERNETES)?;
-        }
-        if layout.hosts > 0 {
-            programs::fetch_missing(&programs::DOCKER)?;
+        for set in layout.programs() {
+            programs::fetch_missing(&set)?;
         }
         if layout.is_isolated() {
             packages::install_missing(layout)?;

@@ -26,14 +26,14 @@ const RUNTIME_STATE: &str = "containerd-state";
 pub fn start(home: &Home, supervisor: &mut Supervisor, kubeconfig: &Path) -> Result<()> {
     start_runtime(home, supervisor)?;
 
-    let mut scheduler = programs::command("kube-scheduler")?;
+    let mut scheduler = programs::KUBERNETES.command("kube-scheduler")?;
     scheduler
         .arg("--kubeconfig")
         .arg(kubeconfig)
         .args(["--leader-elect=false", "--secure-port=0"]);
     supervisor.start("scheduler", &mut scheduler)?;
 
-    let mut kubelet = programs::command("kubelet")?;
+    let mut kubelet = programs::KUBERNETES.command("kubelet")?;
     kubelet
         .arg("--kubeconfig")
         .arg(kubeconfig)

@@ -1,4 +1,4 @@
-//! Fetches Kubernetes, etcd, Helm, Compose and Caddy from conda-forge, once for each user.
+//! Fetches Kubernetes and the lab's other programs from conda-forge, once for each user.
 //!
 //! The programs are written in Go and need no other package, so a pinned list does the work of a
 //! package manager.
@@ -59,18 +59,38 @@ pub const KUBERNETES: Set = Set(&[
     },
 ]);
 
-pub const DOCKER: Set = Set(&[
+pub const COMPOSE: Set = Set(&[Package {
+    file: "docker-compose-5.5.1-hfc2019e_0.conda",
+    sha256: "3e0d851dd1a79de75ae7b07d4821179dac2724d870a76b207a6832670bec1bc0",
+    programs: &["docker-compose"],
+}]);
+
+pub const CADDY: Set = Set(&[Package {
+    file: "caddy-2.11.2-hfc2019e_0.conda",
+    sha256: "b8bdc235d38389f7cce76b8f75ce36d47e3f5bb7af631883328d9793be350622",
+    programs: &["caddy"],
+}]);
+
+/// What only the tests use.
+pub const EXTRAS: Set = Set(&[
     Package {
-        file: "docker-compose-5.5.1-hfc2019e_0.conda",
-        sha256: "3e0d851dd1a79de75ae7b07d4821179dac2724d870a76b207a6832670bec1bc0",
-        programs: &["docker-compose"],
+        file: "crane-0.21.6-hfc2019e_0.conda",
+        sha256: "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
+        programs: &["crane"],
     },
     Package {
-        file: "caddy-2.11.2-hfc2019e_0.conda",
-        sha256: "b8bdc235d38389f7cce76b8f75ce36d47e3f5bb7af631883328d9793be350622",
-        programs: &["caddy"],
+        file: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+        sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+        programs: &["prometheus"],
     },
 ]);
+
+/// Apart from the rest, because its program has the same name as Helm 4's.
+pub const HELM_3: Set = Set(&[Package {
+    file: "kubernetes-helm-3.19.0-h519d9b9_0.conda",
+    sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
+    programs: &["helm"],
+}]);
 
 impl Set {
     /// Named after the list, so that checkouts with different pins don't mix programs.
@@ -82,11 +102,10 @@ impl Set {
         let name = &digest::sha256(pins.concat().as_bytes())[..12];
         Ok(home::cache()?.join(format!("programs-{name}")))
     }
-}
 
-/// One of the programs of [`KUBERNETES`].
-pub fn command(program: &str) -> Result<Command> {
-    Ok(Command::new(KUBERNETES.folder()?.join(program)))
+    pub fn command(&self, program: &str) -> Result<Command> {
+        Ok(Command::new(self.folder()?.join(program)))
+    }
 }
 
 pub fn fetch_missing(set: &Set) -> Result<()> {

@@ -23,7 +23,7 @@ pub(super) fn install(home: &Home) -> Result<()> {
     let plugins = home.join(CONFIG).join("cli-plugins");
     fs::create_dir_all(&plugins)?;
     fs::create_dir(commands(home))?;
-    let compose = programs::DOCKER.folder()?.join(COMPOSE);
+    let compose = programs::COMPOSE.folder()?.join(COMPOSE);
     Ok(symlink(compose, plugins.join(COMPOSE))?)
 }
 
