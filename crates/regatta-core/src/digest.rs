@@ -16,6 +16,13 @@ impl Digest {
         Digester::default().json(value).finish()
     }
 
+    /// Of a file's content.
+    pub fn of_bytes(content: &[u8]) -> Self {
+        let mut bytes = [0; 12];
+        bytes.copy_from_slice(&blake3::hash(content).as_bytes()[..12]);
+        Self(bytes)
+    }
+
     /// Enough to tell versions apart by eye.
     pub fn short(self) -> String {
         self.to_string()[..8].to_owned()
@@ -63,9 +70,7 @@ impl Digester {
     }
 
     pub fn finish(&self) -> Digest {
-        let mut bytes = [0; 12];
-        bytes.copy_from_slice(&blake3::hash(&self.0).as_bytes()[..12]);
-        Digest(bytes)
+        Digest::of_bytes(&self.0)
     }
 
     fn tagged(&mut self, tag: u8, count: usize) -> &mut Self {

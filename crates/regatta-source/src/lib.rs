@@ -2,8 +2,12 @@
 
 pub mod compose;
 pub mod manifests;
+mod program;
 pub mod project;
 pub mod recipe;
 pub mod render;
 mod scalar;
+pub mod template;
+mod tree;
+pub mod values;
 pub mod yaml;

@@ -22,55 +22,42 @@ pub const SAVED_PLAN: &str = "regattaPlan";
 
 const LARGEST_FILE: u64 = 64 << 20;
 
-/// Files that make their folder something other than plain manifests, and how to render it.
-const OTHER_FORMATS: [(&str, &str, &str); 2] = [
-    (
-        "kustomization",
-        "a Kustomize folder",
-        "kubectl kustomize FOLDER",
-    ),
-    ("Chart", "a Helm chart", "helm template NAME FOLDER"),
+/// Files that make their folder something other than plain manifests.
+const OTHER_FORMATS: [(&str, &str); 2] = [
+    ("kustomization", "a Kustomize folder"),
+    ("Chart", "a Helm chart"),
 ];
 
 /// What could be read, and what could not. The readable objects can still be validated, so that
 /// one run reports everything.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Manifests {
     pub objects: Vec<Object>,
     pub errors: Vec<Error>,
     pub notes: Vec<String>,
 }
 
+/// [`Manifests`] as they were written: expressions and patches can still change them.
+#[derive(Clone, Default)]
+pub(crate) struct Written {
+    pub documents: Vec<Document>,
+    pub errors: Vec<Error>,
+    pub notes: Vec<String>,
+}
+
 /// A folder is read with its subfolders, apart from hidden ones.
 pub fn read(path: &Path) -> Result<Manifests> {
-    let mut manifests = Manifests::default();
-    for file in files(path)? {
-        match documents(&file, &mut manifests.notes) {
-            Ok(documents) => documents
-                .into_iter()
-                .for_each(|document| manifests.add(document)),
-            Err(error) => manifests.errors.push(error),
-        }
-        if manifests.objects.len() > MOST_OBJECTS {
-            return Err(
-                Error::new(format!("a release can have at most {MOST_OBJECTS} objects"))
-                    .hint("split it into several apps"),
-            );
-        }
-    }
-    Ok(manifests)
+    Written::read(path).map(Manifests::from)
 }
 
 /// The YAML or JSON documents in one file, or on standard input.
 pub fn documents(file: &Path, notes: &mut Vec<String>) -> Result<Vec<Document>> {
     let is_input = file == Path::new(STANDARD_INPUT);
-    let shown = file.strip_prefix(".").unwrap_or(file).display();
-    let name = if is_input {
-        "(standard input)".to_owned()
+    let place = if is_input {
+        Place::new("(standard input)", None)
     } else {
-        shown.to_string()
+        place(file)
     };
-    let place = Place::new(name.as_str(), None);
 
     let mut bytes = Vec::new();
     let mut load = |source: &mut dyn Read| source.take(LARGEST_FILE + 1).read_to_end(&mut bytes);
@@ -84,7 +71,14 @@ pub fn documents(file: &Path, notes: &mut Vec<String>) -> Result<Vec<Document>> 
         let error = Error::new(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
         return Err(error.at(&place).hint("split it into several files"));
     }
-    yaml::read(&name, &bytes, notes)
+    yaml::read(&place.file, &bytes, notes)
+}
+
+/// A file as errors name it.
+pub(crate) fn place(file: &Path) -> Place {
+    let shown = file.strip_prefix(".").unwrap_or(file);
+    let shown = if shown == Path::new("") { file } else { shown };
+    Place::new(shown.display().to_string(), None)
 }
 
 /// The items of a `List`, a `RoleList` or the like; any other document as it is.
@@ -120,18 +114,70 @@ pub fn unlist(Document { mut value, origin }: Document) -> Vec<Document> {
     items.into_iter().enumerate().flat_map(item).collect()
 }
 
-impl Manifests {
-    fn add(&mut self, document: Document) {
-        if document.value.get(SAVED_PLAN).is_some() {
-            return;
+impl Written {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::read_files(&files(path)?)
+    }
+
+    pub fn read_files(files: &[PathBuf]) -> Result<Self> {
+        let mut written = Self::default();
+        for file in files {
+            let read = documents(file, &mut written.notes);
+            written.add(read)?;
         }
-        for Document { value, origin } in unlist(document) {
+        Ok(written)
+    }
+
+    /// Takes in what came of reading one file. Only too many objects end the reading.
+    pub fn add(&mut self, read: Result<Vec<Document>>) -> Result<()> {
+        match read {
+            Ok(mut documents) => {
+                documents.retain(|document| document.value.get(SAVED_PLAN).is_none());
+                self.documents
+                    .extend(documents.into_iter().flat_map(unlist));
+            }
+            Err(error) => self.errors.push(error),
+        }
+        if self.documents.len() > MOST_OBJECTS {
+            return Err(
+                Error::new(format!("a release can have at most {MOST_OBJECTS} objects"))
+                    .hint("split it into several apps"),
+            );
+        }
+        Ok(())
+    }
+}
+
+impl From<Written> for Manifests {
+    fn from(written: Written) -> Self {
+        let mut manifests = Self {
+            objects: Vec::new(),
+            errors: written.errors,
+            notes: written.notes,
+        };
+        for Document { value, origin } in written.documents {
             match Object::new(value, origin) {
-                Ok(object) => self.objects.push(object),
-                Err(error) => self.errors.push(error),
+                Ok(object) => manifests.objects.push(object),
+                Err(error) => manifests.errors.push(error),
             }
         }
+        manifests
     }
+}
+
+/// Whether this is `regatta.yaml` or `fleet.yaml`, which may lie among the files that they describe.
+pub(crate) fn is_configuration(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default();
+    ["regatta.yaml", "regatta.yml", "fleet.yaml", "fleet.yml"]
+        .iter()
+        .any(|known| name.eq_ignore_ascii_case(known))
+}
+
+/// A manifest may go by the same name.
+fn is_no_manifest(file: &Path) -> bool {
+    let has_kind = |document: &Document| document.value.get("kind").is_some();
+    is_configuration(file)
+        && documents(file, &mut Vec::new()).is_ok_and(|read| !read.iter().any(has_kind))
 }
 
 fn files(path: &Path) -> Result<Vec<PathBuf>> {
@@ -159,13 +205,16 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
         if entry.file_type().is_dir() || !has_manifest_extension(entry.path()) {
             continue;
         }
+        if is_no_manifest(entry.path()) {
+            continue;
+        }
         let stem = entry.path().file_stem().unwrap_or_default();
-        if let Some((_, format, command)) = OTHER_FORMATS.iter().find(|(name, ..)| stem == *name) {
+        if let Some((name, format)) = OTHER_FORMATS.iter().find(|(name, _)| stem == *name) {
             return Err(
                 Error::new(format!("this is part of {format}, not a plain manifest"))
                     .at(&Place::new(entry.path().display().to_string(), None))
                     .hint(format!(
-                        "render it first: {command} | regatta apply - --app NAME"
+                        "make the folder with {name}.yaml an app of its own, or move it out of this one"
                     )),
             );
         }
@@ -174,7 +223,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn has_manifest_extension(file: &Path) -> bool {
+pub(crate) fn has_manifest_extension(file: &Path) -> bool {
     let extension = file.extension().unwrap_or_default();
     ["yaml", "yml", "json"]
         .iter()
@@ -189,7 +238,7 @@ fn is_a_broken_link_to_no_manifest(link: &Path) -> bool {
     !link.exists() && (is_hidden || (link.extension().is_some() && !has_manifest_extension(link)))
 }
 
-fn unreadable(error: &io::Error) -> Error {
+pub(crate) fn unreadable(error: &io::Error) -> Error {
     Error::new(format!("cannot read it: {error}")).hint("check the path and its permissions")
 }
 
@@ -228,6 +277,7 @@ mod tests {
             ("sub folder/b.yaml", &map("b")),
             (".git/c.yaml", &map("c")),
             ("README.md", "text"),
+            ("regatta.yaml", "apps: {}"),
             ("plan.json", r#"{"regattaPlan": 1}"#),
         ])
         .unwrap();

@@ -1,14 +1,19 @@
 //! All that decides what one release gets, once overrides and expressions have had their effect.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use regatta_core::Result;
 use regatta_core::desired::HomeMetadata;
 use regatta_core::ignore::Ignore;
 use regatta_core::mask::Secret;
 use serde_json::{Map, Value};
 
-use crate::compose;
+use crate::{compose, manifests};
+
+pub(crate) const CHART_FILE: &str = "Chart.yaml";
+pub(crate) const KUSTOMIZATIONS: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// Its values may be secret, so it cannot be printed.
 #[derive(Clone)]
@@ -78,6 +83,43 @@ pub struct Patch {
     pub target: Option<Map<String, Value>>,
     pub patch: Value,
     pub place: regatta_core::origin::Place,
+}
+
+impl Source {
+    /// What the files at `path` are. A chart's or a kustomization's own file stands for its folder.
+    pub fn detect(path: &Path) -> Result<Self> {
+        if path == Path::new(manifests::STANDARD_INPUT) {
+            return Ok(Self::Manifests(path.to_owned()));
+        }
+        let found = path.metadata();
+        let found =
+            found.map_err(|error| manifests::unreadable(&error).at(&manifests::place(path)))?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let folder_with = |names: &[&str]| {
+            if found.is_dir() {
+                let has_one = names.iter().any(|name| path.join(name).is_file());
+                return has_one.then(|| path.to_owned());
+            }
+            let parent = path.parent().filter(|parent| *parent != Path::new(""));
+            (names.contains(&&*name)).then(|| parent.unwrap_or(Path::new(".")).to_owned())
+        };
+        let is_archive = found.is_file()
+            && [".tgz", ".tar.gz"]
+                .iter()
+                .any(|end| name.to_lowercase().ends_with(end));
+
+        Ok(if is_archive {
+            Self::Chart(Chart::Local(path.to_owned()))
+        } else if let Some(files) = compose::Files::find(path) {
+            Self::Compose(files, compose::Options::default())
+        } else if let Some(folder) = folder_with(&[CHART_FILE]) {
+            Self::Chart(Chart::Local(folder))
+        } else if let Some(folder) = folder_with(&KUSTOMIZATIONS) {
+            Self::Kustomize(folder)
+        } else {
+            Self::Manifests(path.to_owned())
+        })
+    }
 }
 
 impl Recipe {

@@ -20,6 +20,7 @@ const DEEPEST: usize = 100;
 const MOST_COPIED: usize = 128 << 20;
 const NODE_WEIGHT: usize = 128;
 
+#[derive(Clone)]
 pub struct Document {
     pub value: Value,
     pub origin: Origin,

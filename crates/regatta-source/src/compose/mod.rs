@@ -1,5 +1,6 @@
 //! Turns a Compose project into objects, in the form that [`regatta_core::compose`] describes.
 
+mod digest;
 mod extensions;
 mod program;
 mod shipping;
@@ -15,6 +16,7 @@ use regatta_core::path::FieldPath;
 use regatta_core::{Error, Result};
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::digest::digest;
 pub use self::program::Files;
 use self::program::Program;
 use self::shipping::Shipper;

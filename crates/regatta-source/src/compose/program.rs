@@ -1,15 +1,15 @@
 //! Finds a Compose project, and runs Compose on it, so that a file means what it means there.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use regatta_core::origin::Place;
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use super::{Options, variables};
+use crate::{manifests, program};
 
 /// In the order in which Compose prefers them.
 const NAMES: [&str; 4] = [
@@ -21,7 +21,7 @@ const NAMES: [&str; 4] = [
 const PROGRAMS: [(&str, &[&str]); 2] = [("docker", &["compose"]), ("docker-compose", &[])];
 
 /// The files of a project.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Files {
     /// The main file, and the override that Compose would add to it.
     pub(super) paths: Vec<PathBuf>,
@@ -90,14 +90,7 @@ impl Files {
     }
 
     pub(super) fn place(&self) -> Place {
-        Place::new(
-            self.main()
-                .strip_prefix(".")
-                .unwrap_or(self.main())
-                .display()
-                .to_string(),
-            None,
-        )
+        manifests::place(self.main())
     }
 }
 
@@ -186,9 +179,9 @@ impl Program {
             for file in files.chain(input.map(|_| Path::new("-"))) {
                 command.arg("--file").arg(file);
             }
-            let ran = match complete(command.args(words), input) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                ran => ran.map_err(|error| Error::new(format!("cannot run {program}: {error}")))?,
+            let input = input.map(Value::to_string).unwrap_or_default();
+            let Some(ran) = program::run(command.args(words), input.as_bytes())? else {
+                continue;
             };
             let warnings = String::from_utf8_lossy(&ran.stderr).into_owned();
             if ran.status.success() {
@@ -202,11 +195,7 @@ impl Program {
                 continue;
             }
             let printed = [String::from_utf8_lossy(&ran.stdout).as_ref(), &warnings].join("\n");
-            let lines: Vec<&str> = printed
-                .lines()
-                .filter(|line| !line.trim().is_empty() && !line.contains("level=warning"))
-                .collect();
-            let last = lines[lines.len().saturating_sub(20)..].join("\n");
+            let last = program::last_words(&printed);
             return Err(Error::new(format!("Compose says: {last}")).at(&self.files.place()));
         }
         Err(
@@ -221,17 +210,4 @@ fn has_plugin() -> bool {
         .args(["compose", "version"])
         .output()
         .is_ok_and(|ran| ran.status.success())
-}
-
-fn complete(command: &mut Command, input: Option<&Value>) -> io::Result<std::process::Output> {
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    if let Some((mut pipe, input)) = child.stdin.take().zip(input) {
-        // If it ends without reading, its own error says more.
-        drop(pipe.write_all(input.to_string().as_bytes()));
-    }
-    child.wait_with_output()
 }

@@ -1,0 +1,56 @@
+//! Runs Kustomize on a folder.
+
+use std::path::Path;
+use std::process::Command;
+
+use regatta_core::origin::{Origin, Place};
+use regatta_core::{Error, Result};
+
+use crate::manifests::{self, Written};
+use crate::program::{self, Turn};
+use crate::recipe::KUSTOMIZATIONS;
+use crate::yaml::{self, Document};
+
+const PROGRAMS: [(&str, &str); 2] = [("kustomize", "build"), ("kubectl", "kustomize")];
+
+pub(super) fn read(folder: &Path) -> Result<Written> {
+    let mut written = Written::default();
+    written.add(Ok(build(folder, &place(folder))?))?;
+    Ok(written)
+}
+
+/// The folder's kustomization.
+pub(super) fn place(folder: &Path) -> Place {
+    let mut files = KUSTOMIZATIONS.iter().map(|name| folder.join(name));
+    manifests::place(
+        &files
+            .find(|file| file.is_file())
+            .unwrap_or(folder.to_owned()),
+    )
+}
+
+/// Kustomize does not say where an object came from, so all of them are said to be at `place`.
+pub(super) fn build(folder: &Path, place: &Place) -> Result<Vec<Document>> {
+    // A relative path could be taken for a flag, or for the address of a repository.
+    let folder = std::path::absolute(folder).map_err(|error| manifests::unreadable(&error))?;
+    let _turn = Turn::wait();
+    for (program, verb) in PROGRAMS {
+        let Some(ran) = program::run(Command::new(program).arg(verb).arg(&folder), &[])? else {
+            continue;
+        };
+        if !ran.status.success() {
+            let words = program::last_words(&String::from_utf8_lossy(&ran.stderr));
+            return Err(Error::new(format!("Kustomize says: {words}")).at(place));
+        }
+        let mut documents = yaml::read("Kustomize's output", &ran.stdout, &mut Vec::new())?;
+        for document in &mut documents {
+            document.origin = Origin::new(place.clone(), Vec::new());
+        }
+        return Ok(documents);
+    }
+    Err(
+        Error::new("this needs Kustomize, and neither kustomize nor kubectl is installed")
+            .at(place)
+            .hint("install either: https://kubectl.docs.kubernetes.io/installation/kustomize/"),
+    )
+}
