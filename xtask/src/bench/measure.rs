@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Output, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,18 @@ pub fn measure(command: &Command) -> Result<(Cost, Output)> {
     let output = process::finish(process::spawn(&mut parent)?)?;
     let cost = serde_json::from_slice(&fs::read(report.path())?)
         .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
+    Ok((cost, output))
+}
+
+pub fn measure_expecting(command: &Command, status: i32) -> Result<(Cost, Output)> {
+    let (cost, output) = measure(command)?;
+    ensure!(
+        output.status.code() == Some(status),
+        "`{}` should have exited with {status} ({}):\n{}",
+        process::describe(command),
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim_end()
+    );
     Ok((cost, output))
 }
 

@@ -2,6 +2,7 @@
 
 mod compose;
 mod docker;
+mod fleet;
 mod health;
 mod inventory;
 mod measure;
@@ -13,9 +14,13 @@ mod watch;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+
+/// How far away a far API server is.
+const ROUND_TRIP: Duration = Duration::from_millis(40);
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -30,6 +35,8 @@ pub struct Arguments {
 enum Other {
     /// Measure how soon a rollout's outcome is told, and what watching it costs.
     Watch(watch::Options),
+    /// Measure many apps on many clusters, beside Helm and kubectl.
+    Fleet(fleet::Options),
     /// Score `regatta health` on labelled objects.
     Health(health::Options),
     /// Measure lost requests and times on Docker hosts, beside Compose.
@@ -50,6 +57,7 @@ impl Arguments {
         match self.other {
             None => speed::run(&self.speed)?,
             Some(Other::Watch(options)) => watch::run(&options)?,
+            Some(Other::Fleet(options)) => fleet::run(&options)?,
             Some(Other::Health(options)) => health::run(&options)?,
             Some(Other::Docker(options)) => docker::run(&options)?,
             Some(Other::Compose(options)) => compose::run(&options)?,

@@ -1,20 +1,19 @@
 //! Times plans and applies, on the same machine and far away.
 
-use std::process::{Command, Output};
-use std::time::Duration;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 
+use super::ROUND_TRIP;
 use super::inventory::Inventory;
-use super::measure::{Cost, measure};
+use super::measure::{Cost, measure_expecting};
 use super::report::{self, ABSENT, Table};
 use super::tool::{Contender, Release, Selection, Tool};
 use crate::lab::{Cluster, Kind, Lab, Layout, images};
 use crate::process;
 use crate::workload::{OBJECTS_PER_SERVICE, Workload};
 
-const ROUND_TRIP: Duration = Duration::from_millis(40);
 const NAMESPACE: &str = "bench";
 
 /// The size for which the goals are set.
@@ -232,18 +231,6 @@ fn round(
         expect(&new, changed.len())?;
     }
     Ok(samples)
-}
-
-fn measure_expecting(command: &Command, status: i32) -> Result<(Cost, Output)> {
-    let (cost, output) = measure(command)?;
-    ensure!(
-        output.status.code() == Some(status),
-        "`{}` should have exited with {status} ({}):\n{}",
-        process::describe(command),
-        output.status,
-        String::from_utf8_lossy(&output.stderr).trim_end()
-    );
-    Ok((cost, output))
 }
 
 fn named_services<'a>(plan: &str, workload: &'a Workload) -> Vec<&'a str> {

@@ -58,7 +58,17 @@ impl Selection {
 
 pub struct Contender {
     pub tool: Tool,
-    program: PathBuf,
+    pub program: PathBuf,
+}
+
+impl Contender {
+    /// The tool with no arguments, pointed at the lab and with a cache that ends with it.
+    pub fn command(&self, lab: &Lab) -> Command {
+        let mut command = Command::new(&self.program);
+        lab.configure(&mut command)
+            .env("XDG_CACHE_HOME", lab.folder().join("cache"));
+        command
+    }
 }
 
 /// One tool's app in one namespace, which has the app's name.
@@ -138,10 +148,8 @@ impl Release<'_> {
             Tool::Helm => "--kube-context",
         };
         let (verb, rest) = words.split_at(1);
-        let mut command = Command::new(&self.contender.program);
-        self.lab
-            .configure(&mut command)
-            .env("XDG_CACHE_HOME", self.lab.folder().join("cache"))
+        let mut command = self.contender.command(self.lab);
+        command
             .args(verb)
             .args([context_flag, self.context, "-n", self.name])
             .args(rest);

@@ -8,8 +8,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::home::Home;
+use super::ports::{LOOPBACK, free_address};
 use super::programs;
-use super::supervisor::{LOOPBACK, Supervisor, free_address};
+use super::supervisor::Supervisor;
 
 const ADDRESSES: &str = "chart-servers.json";
 

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use ring::rand::{SystemRandom, generate};
-use serde_json::json;
 
 use super::certificates::{ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CA, SERVER, SERVER_KEY};
 use super::home::Home;
 use super::kubeconfig::Endpoint;
 use super::layout::{Cluster, Kind};
-use super::supervisor::{LOOPBACK, Supervisor, free_address};
-use super::{isolation, programs};
+use super::ports::{LOOPBACK, free_address};
+use super::supervisor::Supervisor;
+use super::{audit, isolation, programs};
 use crate::digest;
 
 const TOKENS: &str = "tokens.csv";
@@ -84,27 +84,13 @@ pub fn start_api_server(
     ] {
         server.arg(flag).arg(home.join(file));
     }
-    if cluster.kind == Kind::StandIn {
-        let policy = home.write("audit-policy.json", audit_policy())?;
-        server.arg("--audit-policy-file").arg(policy);
-        let log = home.audit_log(&cluster.name);
-        server.arg("--audit-log-path").arg(log);
+    if cluster.is_audited {
+        audit::enable(home, &cluster.name, &mut server)?;
     }
 
     supervisor.start(&format!("{}-api", cluster.name), &mut server)?;
     let context = cluster.name.clone();
     Ok(Endpoint { context, address })
-}
-
-/// One line for each read, as it arrives, from which the benchmark counts a tool's requests.
-fn audit_policy() -> String {
-    let policy = json!({
-        "apiVersion": "audit.k8s.io/v1",
-        "kind": "Policy",
-        "omitStages": ["ResponseStarted", "ResponseComplete"],
-        "rules": [{"level": "Metadata", "users": ["admin"], "verbs": ["get", "list", "watch"]}],
-    });
-    policy.to_string()
 }
 
 pub fn start_controllers(

@@ -15,17 +15,23 @@ pub struct Endpoint {
     pub address: SocketAddr,
 }
 
-/// A kubeconfig, as JSON, whose current context is the first.
-pub fn render(home: &Home, endpoints: &[&Endpoint], token: &str) -> String {
-    let clusters = endpoints.iter().map(|Endpoint { context, address }| {
-        json!({"name": context, "cluster": {
-            "server": format!("https://{address}"),
+impl Endpoint {
+    fn cluster(&self, home: &Home) -> Value {
+        json!({"name": self.context, "cluster": {
+            "server": format!("https://{}", self.address),
             "certificate-authority": home.join(certificates::CA),
         }})
-    });
-    let contexts = endpoints.iter().map(|Endpoint { context, .. }| {
-        json!({"name": context, "context": {"cluster": context, "user": "admin"}})
-    });
+    }
+
+    fn context(&self) -> Value {
+        json!({"name": self.context, "context": {"cluster": self.context, "user": "admin"}})
+    }
+}
+
+/// A kubeconfig, as JSON, whose current context is the first.
+pub fn render(home: &Home, endpoints: &[&Endpoint], token: &str) -> String {
+    let clusters = endpoints.iter().map(|it| it.cluster(home));
+    let contexts = endpoints.iter().map(|it| it.context());
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -37,13 +43,29 @@ pub fn render(home: &Home, endpoints: &[&Endpoint], token: &str) -> String {
     format!("{config:#}\n")
 }
 
+/// Adds contexts to the lab's kubeconfig.
+pub fn extend(home: &Home, endpoints: &[Endpoint]) -> Result<()> {
+    let mut config = read(home)?;
+    if let Some(clusters) = config["clusters"].as_array_mut() {
+        clusters.extend(endpoints.iter().map(|it| it.cluster(home)));
+    }
+    if let Some(contexts) = config["contexts"].as_array_mut() {
+        contexts.extend(endpoints.iter().map(Endpoint::context));
+    }
+    Ok(fs::write(home.kubeconfig(), format!("{config:#}\n"))?)
+}
+
+fn read(home: &Home) -> Result<Value> {
+    Ok(serde_json::from_slice(&fs::read(home.kubeconfig())?)?)
+}
+
 pub struct Access {
     pub server: String,
     pub token: String,
 }
 
 pub fn access(home: &Home, context: &str) -> Result<Access> {
-    let config: Value = serde_json::from_slice(&fs::read(home.kubeconfig())?)?;
+    let config = read(home)?;
     let find = || {
         let mut clusters = config["clusters"].as_array()?.iter();
         let cluster = clusters.find(|cluster| cluster["name"] == context)?;

@@ -31,6 +31,9 @@ pub struct Layout {
 pub struct Cluster {
     pub name: String,
     pub kind: Kind,
+    /// Whether its API server logs every request.
+    #[serde(default)]
+    pub is_audited: bool,
 }
 
 /// How much of Kubernetes a cluster has.
@@ -49,7 +52,11 @@ pub enum Kind {
 impl Cluster {
     pub fn new(name: &str, kind: Kind) -> Self {
         let name = name.to_owned();
-        Self { name, kind }
+        Self {
+            name,
+            kind,
+            is_audited: false,
+        }
     }
 
     /// The best cluster for pods that this user can have.
@@ -130,7 +137,7 @@ impl Layout {
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts = Vec::new();
-        for Cluster { name, kind } in &self.clusters {
+        for Cluster { name, kind, .. } in &self.clusters {
             let kind = match kind {
                 Kind::Bare => "an API server",
                 Kind::Controllers => "an API server and controllers",

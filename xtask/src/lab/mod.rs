@@ -5,6 +5,7 @@
 
 mod api;
 mod arguments;
+mod audit;
 mod certificates;
 mod cgroups;
 mod charts;
@@ -18,6 +19,7 @@ mod kubeconfig;
 mod layout;
 mod node;
 mod packages;
+mod ports;
 mod programs;
 mod relay;
 mod stand_in;
@@ -25,8 +27,9 @@ mod supervisor;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, mem};
@@ -35,9 +38,11 @@ use anyhow::{Context, Result, bail};
 
 pub use self::api::Api;
 pub use self::arguments::Arguments;
+pub use self::audit::Request;
 use self::home::Home;
 pub use self::hosts::Host;
 pub use self::isolation::is_possible as can_run_node;
+pub use self::kubeconfig::Endpoint;
 pub use self::layout::{Cluster, Kind, Layout};
 use crate::{cargo, process};
 
@@ -125,9 +130,19 @@ impl Lab {
         host.url(&self.home)
     }
 
-    /// Every read that a cluster with a stand-in node was asked for, as JSON lines.
-    pub fn audit_log(&self, cluster: &str) -> PathBuf {
-        self.home.audit_log(cluster)
+    /// Where the context's API server listens.
+    pub fn address(&self, context: &str) -> Result<SocketAddr> {
+        let server = kubeconfig::access(&self.home, context)?.server;
+        Ok(server.trim_start_matches("https://").parse()?)
+    }
+
+    pub fn add_contexts(&self, endpoints: &[Endpoint]) -> Result<()> {
+        kubeconfig::extend(&self.home, endpoints)
+    }
+
+    /// What an audited cluster was asked so far, by others than the lab itself.
+    pub fn requests(&self, cluster: &str) -> Result<Vec<Request>> {
+        audit::requests(&self.home, cluster)
     }
 
     /// Points the command at this lab, and away from the user's own clusters, engines and caches.

@@ -3,14 +3,16 @@
 //! It adds delay only: bandwidth is unlimited and nothing is lost.
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::ports::{self, LOOPBACK};
+
 /// Returns a loopback address that leads to `server` with the given round-trip time.
 pub fn start(server: SocketAddr, round_trip: Duration) -> io::Result<SocketAddr> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let listener = ports::listen(LOOPBACK)?;
     let address = listener.local_addr()?;
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
@@ -65,7 +67,7 @@ mod tests {
     const ROUND_TRIP: Duration = Duration::from_millis(100);
 
     fn far_echo() -> TcpStream {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let listener = ports::listen(LOOPBACK).unwrap();
         let far = start(listener.local_addr().unwrap(), ROUND_TRIP).unwrap();
         thread::spawn(move || {
             let (stream, _) = listener.accept().unwrap();

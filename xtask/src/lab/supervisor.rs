@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 use std::process::{Child, Command};
 use std::time::Duration;
@@ -16,13 +15,6 @@ use crate::process;
 
 /// Generous, because a machine that is also compiling starts an API server slowly.
 const START_LIMIT: Duration = Duration::from_mins(3);
-
-pub const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
-
-/// An address that was free a moment ago. The lab's programs can't be handed a listening socket.
-pub fn free_address(ip: IpAddr) -> Result<SocketAddr> {
-    Ok(TcpListener::bind((ip, 0))?.local_addr()?)
-}
 
 pub struct Supervisor {
     home: Home,

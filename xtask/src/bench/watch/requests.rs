@@ -2,21 +2,17 @@
 //!
 //! Hundreds of real pods would overload a small machine, so the node here is the stand-in.
 
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, fs};
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 
 use super::witness::is_rolled_out;
 use crate::bench::inventory::Inventory;
 use crate::bench::tool::{Contender, Release};
-use crate::lab::{Api, Cluster, Kind, Lab, Layout};
+use crate::lab::{Cluster, Kind, Lab, Layout};
 use crate::process;
 use crate::workload::{OBJECTS_PER_SERVICE, Workload};
-
-/// The lab's own clients, which share the administrator's token with the tool.
-const BYSTANDERS: [&str; 2] = ["kube-controller-manager", Api::USER_AGENT];
 
 #[derive(Default)]
 pub struct Reads {
@@ -28,7 +24,10 @@ pub struct Reads {
 
 pub fn count(contender: &Contender, objects: usize, timeout: Duration) -> Result<Reads> {
     let (context, name) = ("stand-in", "bench");
-    let lab = Lab::start(&Layout::of([Cluster::new(context, Kind::StandIn)]))?;
+    let lab = Lab::start(&Layout::of([Cluster {
+        is_audited: true,
+        ..Cluster::new(context, Kind::StandIn)
+    }]))?;
     let api = lab.api(context)?;
     api.create_namespace(name)?;
 
@@ -53,23 +52,16 @@ pub fn count(contender: &Contender, objects: usize, timeout: Duration) -> Result
         Err(error) => eprintln!("{error:#}"),
     }
 
-    // The controllers are still writing to the log, so its last line may be cut short.
-    let log = fs::read(lab.audit_log(context))?;
-    let events = serde_json::Deserializer::from_slice(&log).into_iter::<Value>();
     let mut reads = Reads {
         failed: outcome.is_err(),
         ..Reads::default()
     };
-    for event in events.map_while(Result::ok) {
-        let agent = event["userAgent"].as_str().unwrap_or_default();
-        let is_discovery = event["objectRef"].is_null();
-        if is_discovery || BYSTANDERS.iter().any(|it| agent.starts_with(it)) {
-            continue;
-        }
-        match event["verb"].as_str() {
-            Some("watch") => reads.watches += 1,
-            Some("list") => reads.lists += 1,
-            _ => reads.gets += 1,
+    for request in lab.requests(context)?.iter().filter(|it| !it.is_discovery) {
+        match request.verb.as_str() {
+            "watch" => reads.watches += 1,
+            "list" => reads.lists += 1,
+            "get" => reads.gets += 1,
+            _ => {}
         }
     }
     Ok(reads)
