@@ -58,9 +58,7 @@ impl Binding {
         Self {
             address: plan.address.clone(),
             identity: None,
-            parent: record
-                .and_then(Record::current)
-                .map_or(0, |revision| revision.number),
+            parent: parent(plan, record),
             inputs: salted(&salt, inputs(&plan.desired)),
             changes: changes().map(|change| change.preview.clone()).collect(),
             bases: changes().map(|it| salted(&salt, it.basis)).collect(),
@@ -99,7 +97,7 @@ impl Binding {
         let version = fresh.version;
         self.check_source(&fresh.desired)?;
         let revisions = record.map_or(&[][..], |record| &record.revisions);
-        let newest = revisions.last().map_or(0, |revision| revision.number);
+        let newest = parent(fresh, record);
         let mut since = revisions
             .iter()
             .filter(|revision| revision.number > self.parent);
@@ -121,15 +119,15 @@ impl Binding {
         }
 
         let shown: HashMap<_, _> = (self.changes.iter().zip(&self.bases))
-            .map(|(preview, &basis)| (&preview.id, Bound { preview, basis }))
+            .map(|(preview, &basis)| (preview.key(), Bound { preview, basis }))
             .collect();
         let resumed = newest > self.parent;
         Error::all(fresh.changes.iter().filter_map(|change| {
-            let id = &change.preview.id;
+            let (id, key) = (&change.preview.id, &change.preview.key());
             let holds = shown
-                .get(id)
+                .get(key)
                 .is_some_and(|&bound| self.covers(bound, change, resumed));
-            (!holds).then(|| moved(what_moved(shown.get(id).copied(), change)).about(id))
+            (!holds).then(|| moved(what_moved(shown.get(key).copied(), change)).about(id))
         }))
         .map_err(stale)
     }
@@ -154,6 +152,12 @@ impl Binding {
     }
 }
 
+/// A release that is taken over builds on its predecessor, which becomes revision 1.
+fn parent(plan: &Plan, record: Option<&Record>) -> u32 {
+    let current = record.and_then(Record::current);
+    current.map_or(plan.predecessor.is_some().into(), |it| it.number)
+}
+
 fn what_moved(shown: Option<Bound>, change: &Change) -> String {
     let before = shown.map_or(&[][..], |bound| bound.preview.action.fields());
     let fields = change
@@ -164,6 +168,7 @@ fn what_moved(shown: Option<Bound>, change: &Change) -> String {
         .filter(|field| !before.contains(field));
     let labels: Vec<&str> = fields.map(|field| field.label.as_str()).collect();
     match change.preview.action.verb() {
+        _ if change.preview.hook.is_some() => "this hook was not due then".to_owned(),
         Verb::Create => "it has been deleted since".to_owned(),
         _ if labels.is_empty() => "it has changed on the target since".to_owned(),
         _ => format!("{} changed on the target since", labels.join(", ")),

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::digest::{Digest, Digester};
 use crate::error::{Error, Result};
+use crate::hook;
 use crate::ignore::Ignore;
 use crate::mask::Secret;
 use crate::object::{Object, ObjectId, text};
@@ -78,26 +79,49 @@ impl Desired {
         let mut placed: Vec<Arc<Object>> = Vec::with_capacity(objects.len());
         let mut seen: HashMap<ObjectId, usize> = HashMap::with_capacity(objects.len());
         for mut object in objects {
-            if !scopes.is_namespaced(&object.id) {
-                object.id.namespace.clear();
-            } else if object.id.namespace.is_empty() {
-                home.clone_into(&mut object.id.namespace);
-            }
+            scopes.place(&mut object.id, home);
             match seen.entry(object.id.clone()) {
                 Entry::Vacant(slot) => {
                     slot.insert(placed.len());
                     placed.push(Arc::new(object));
                 }
-                Entry::Occupied(first) => {
-                    let first = placed[*first.get()].place();
-                    let error = Error::new(format!("it is also declared at {first}"));
-                    errors.push(object.blame(error.hint("remove or rename one of the two")));
-                }
+                Entry::Occupied(first) => errors.push(duplicate(&placed[*first.get()], &object)),
             }
         }
         Self {
             objects: placed,
             ignore,
+            ..Self::default()
+        }
+    }
+
+    /// The same for a chart's hooks. Two of them may share a name if they share no event.
+    pub fn place_hooks(
+        &mut self,
+        hooks: Vec<Object>,
+        scopes: &Scopes,
+        home: &str,
+        errors: &mut Vec<Error>,
+    ) {
+        for mut object in hooks {
+            scopes.place(&mut object.id, home);
+            let rivals = self.hooks.iter().filter(|other| {
+                hook::events(other).any(|event| hook::events(&object).any(|own| own == event))
+            });
+            match rivals.chain(&self.objects).find(|it| it.id == object.id) {
+                Some(first) => errors.push(duplicate(first, &object)),
+                None => self.hooks.push(Arc::new(object)),
+            }
+        }
+    }
+
+    /// What a destroy of these contents has to run, and to mask.
+    #[must_use]
+    pub fn remains(&self) -> Self {
+        let runs = |hook: &&Arc<Object>| hook::events(hook).any(hook::Event::is_delete);
+        Self {
+            hooks: self.hooks.iter().filter(runs).cloned().collect(),
+            secrets: self.secrets.clone(),
             ..Self::default()
         }
     }
@@ -122,6 +146,11 @@ impl Desired {
             .fold(&mut digester, |digester, rule| digester.text(rule))
             .finish()
     }
+}
+
+fn duplicate(first: &Object, second: &Object) -> Error {
+    let error = Error::new(format!("it is also declared at {}", first.place()));
+    second.blame(error.hint("remove or rename one of the two"))
 }
 
 /// Which kinds belong to no namespace.
@@ -180,7 +209,15 @@ impl Scopes {
             .insert(group.to_owned());
     }
 
-    fn is_namespaced(&self, id: &ObjectId) -> bool {
+    fn place(&self, id: &mut ObjectId, home: &str) {
+        if !self.is_namespaced(id) {
+            id.namespace.clear();
+        } else if id.namespace.is_empty() {
+            home.clone_into(&mut id.namespace);
+        }
+    }
+
+    pub fn is_namespaced(&self, id: &ObjectId) -> bool {
         self.groups_by_kind
             .get(&id.kind)
             .is_none_or(|groups| !groups.contains(&id.group))

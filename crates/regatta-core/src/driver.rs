@@ -8,10 +8,11 @@ use jiff::Timestamp;
 
 use crate::binding::Identity;
 use crate::desired::Desired;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::hook::Hook;
 use crate::plan::{Address, Change};
 use crate::record::{Entry, Record, Seal};
-use crate::survey::Survey;
+use crate::survey::{Predecessor, Survey, TriedHook};
 use crate::wait::{Sighting, Stamp};
 
 #[async_trait]
@@ -49,6 +50,26 @@ pub trait Driver: Send + Sync {
 
     /// Compares the target with `desired`, and tries each change without making it.
     async fn observe(&self, desired: &Desired, recorded: &[Entry], depth: Depth) -> Result<Survey>;
+
+    /// The release of another tool that a first apply of `desired` takes over.
+    async fn predecessor(&self, _desired: &Desired) -> Result<Option<Predecessor>> {
+        Ok(None)
+    }
+
+    /// Tries each of `hooks` without running it, just after `desired` was observed.
+    async fn try_hooks(
+        &self,
+        _hooks: Vec<Hook>,
+        _desired: &Desired,
+        _recorded: &[Entry],
+    ) -> Result<Vec<TriedHook>> {
+        Err(Error::new("a chart's hooks cannot run on this target"))
+    }
+
+    /// Deletes what making a hook's change has left, unless it holds data from before.
+    async fn clear_hook(&self, _change: &Change) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes a change, or fails as stale if its basis has moved.
     async fn make(&self, change: &Change, terms: Terms) -> Result<Receipt>;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::mask::Mask;
+use crate::mask::{Mask, Secret};
 use crate::object::ObjectId;
 use crate::origin::Place;
 
@@ -37,6 +37,9 @@ pub struct Problem {
     pub place: Option<Place>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// What a container printed. Masking the error moves its end into the message.
+    #[serde(skip)]
+    log: Option<Secret>,
 }
 
 /// One or more problems, so that a person can fix them all before running again.
@@ -59,6 +62,7 @@ impl Error {
             object: None,
             place: None,
             hint: None,
+            log: None,
         }])
     }
 
@@ -111,7 +115,19 @@ impl Error {
 
     #[must_use]
     pub fn masked(self, mask: &Mask) -> Self {
-        self.each(|problem| problem.message = mask.text(&problem.message).into_owned())
+        self.each(|problem| {
+            problem.message = mask.text(&problem.message).into_owned();
+            let log = problem.log.take();
+            for line in log.iter().flat_map(|log| mask.last_lines(log.expose())) {
+                problem.message.extend(["\n│ ", &line]);
+            }
+        })
+    }
+
+    /// Adds a container's log, which is shown only once the error is masked.
+    #[must_use]
+    pub fn with_log(self, lines: &[String]) -> Self {
+        self.each(|problem| problem.log = Some(Secret::new(lines.join("\n"))))
     }
 
     pub fn problems(&self) -> &[Problem] {

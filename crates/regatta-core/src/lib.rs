@@ -15,6 +15,7 @@ pub mod field;
 pub mod gate;
 pub mod graph;
 pub mod health;
+pub mod hook;
 pub mod ignore;
 pub mod mask;
 pub mod object;

@@ -26,6 +26,8 @@ const SHORTEST_TOKEN: usize = 16;
 /// Only the start of a value is indexed, so that large Secrets cost little memory.
 const INDEXED: usize = 32;
 
+const LOG_LINES: usize = 10;
+const LONGEST_LOG_LINE: usize = 1000;
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -62,6 +64,13 @@ impl Secret {
 
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// Whether any text in `values` has it, also inside base64.
+    pub fn is_in<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> bool {
+        let mut mask = Mask::default();
+        mask.add(self);
+        values.into_iter().any(|value| mask.finds(value))
     }
 }
 
@@ -184,6 +193,32 @@ impl Mask {
             copied = copied.max(span.end);
         }
         (masked + &text[copied..]).into()
+    }
+
+    /// The end of a log. It is masked before it is cut, which could leave part of a value that
+    /// spans lines.
+    pub fn last_lines(&self, log: &str) -> Vec<String> {
+        let log = self.text(log);
+        let mut lines: Vec<&str> = log.lines().collect();
+        // Each restart of a container prints the same again.
+        lines.dedup();
+        lines[lines.len().saturating_sub(LOG_LINES)..]
+            .iter()
+            .map(|line| line[..line.floor_char_boundary(LONGEST_LOG_LINE)].to_owned())
+            .collect()
+    }
+
+    fn finds(&self, value: &Value) -> bool {
+        let is_in = |text: &str| !self.spans(text).is_empty();
+        match value {
+            Value::String(text) => {
+                let decoded = BASE64_STANDARD.decode(text).unwrap_or_default();
+                is_in(text) || is_in(&String::from_utf8_lossy(&decoded))
+            }
+            Value::Array(items) => items.iter().any(|item| self.finds(item)),
+            Value::Object(fields) => fields.values().any(|field| self.finds(field)),
+            other => is_in(&other.to_string()),
+        }
     }
 
     pub fn value(&self, value: &mut Value) {

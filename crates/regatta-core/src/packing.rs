@@ -1,20 +1,57 @@
 //! The bytes in which targets store a record and the contents of a revision: JSON in Zstandard.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use std::sync::Arc;
 
-use crate::desired::Desired;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::desired::{Desired, HomeMetadata, Scopes};
 use crate::error::{Error, Result};
 use crate::ignore::Ignore;
+use crate::mask::Secret;
 use crate::object::Object;
 use crate::origin::Origin;
 
 const COMPRESSION: i32 = 3;
+const NOT_STORED: &str = "its contents are not stored";
 
 #[derive(Serialize, Deserialize)]
-struct Contents<Objects, Rules> {
-    objects: Objects,
-    ignore: Rules,
+struct Contents<Bodies> {
+    objects: Bodies,
+    ignore: Vec<Ignore>,
+    #[serde(default)]
+    hooks: Bodies,
+    #[serde(default)]
+    home: HomeMetadata,
+    #[serde(default)]
+    secrets: Vec<String>,
+}
+
+/// The contents of a revision, before they are placed on a target.
+#[derive(Default)]
+pub struct Unplaced {
+    pub objects: Vec<Object>,
+    pub hooks: Vec<Object>,
+    pub ignore: Vec<Ignore>,
+    pub home: HomeMetadata,
+    pub secrets: Vec<Secret>,
+}
+
+impl Unplaced {
+    /// `scopes` is given the objects and the hooks.
+    pub fn place(self, scopes: impl FnOnce(&[Object]) -> Scopes, home: &str) -> Result<Desired> {
+        let (first_hook, mut objects) = (self.objects.len(), self.objects);
+        objects.extend(self.hooks);
+        let (scopes, mut errors) = (scopes(&objects), Vec::new());
+        let hooks = objects.split_off(first_hook);
+        let mut desired = Desired {
+            home: self.home,
+            secrets: self.secrets,
+            ..Desired::place(objects, self.ignore, &scopes, home, &mut errors)
+        };
+        desired.place_hooks(hooks, &scopes, home, &mut errors);
+        Error::all(errors).map(|()| desired)
+    }
 }
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -27,24 +64,41 @@ pub fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
     zstd::decode_all(packed).map_err(|_| damaged())
 }
 
+/// Of the secret inputs it stores only those that the target gets anyway.
 pub fn pack_revision(desired: &Desired) -> Result<Vec<u8>> {
-    let objects: Vec<&Value> = desired.objects.iter().map(|object| object.body()).collect();
+    fn bodies(objects: &[Arc<Object>]) -> Vec<&Value> {
+        objects.iter().map(|object| object.body()).collect()
+    }
+    let (objects, hooks) = (bodies(&desired.objects), bodies(&desired.hooks));
+    let home = json!(desired.home);
+    let secrets = (desired.secrets.iter())
+        .filter(|secret| secret.is_in(objects.iter().chain(&hooks).copied().chain([&home])))
+        .map(|secret| secret.expose().to_owned())
+        .collect();
     pack(&Contents {
         objects,
-        ignore: &desired.ignore,
+        ignore: desired.ignore.clone(),
+        hooks,
+        home: desired.home.clone(),
+        secrets,
     })
 }
 
-/// The objects are still to be placed.
-pub fn unpack_revision(number: u32, packed: &[u8]) -> Result<(Vec<Object>, Vec<Ignore>)> {
-    let contents: Contents<Vec<Value>, _> =
+pub fn unpack_revision(number: u32, packed: &[u8]) -> Result<Unplaced> {
+    let contents: Contents<Vec<Value>> =
         serde_json::from_slice(&unpack(packed)?).map_err(|_| damaged())?;
     let origin = Origin::named(&format!("revision {number}"));
-    let objects = contents
-        .objects
-        .into_iter()
-        .map(|body| Object::new(body, origin.clone()));
-    Ok((objects.collect::<Result<_>>()?, contents.ignore))
+    let objects = |bodies: Vec<Value>| -> Result<Vec<Object>> {
+        let object = |body| Object::new(body, origin.clone());
+        bodies.into_iter().map(object).collect()
+    };
+    Ok(Unplaced {
+        objects: objects(contents.objects)?,
+        hooks: objects(contents.hooks)?,
+        ignore: contents.ignore,
+        home: contents.home,
+        secrets: contents.secrets.into_iter().map(Secret::new).collect(),
+    })
 }
 
 pub fn damaged() -> Error {
@@ -52,7 +106,47 @@ pub fn damaged() -> Error {
         .hint("restore it, or delete it and apply again; live objects are taken up as they are")
 }
 
+pub fn is_not_stored(error: &Error) -> bool {
+    (error.problems().iter()).all(|problem| problem.message.ends_with(NOT_STORED))
+}
+
 pub fn not_stored() -> Error {
-    Error::new("its contents are not stored")
-        .hint("pick another revision, or apply the source again")
+    Error::new(NOT_STORED).hint("pick another revision, or apply the source again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::tests::object;
+
+    fn reopened(packed: &[u8]) -> Desired {
+        let contents = unpack_revision(1, packed).unwrap();
+        contents.place(Scopes::built_in, "shop").unwrap()
+    }
+
+    #[test]
+    fn a_revision_keeps_its_hooks_its_home_and_only_the_secrets_that_it_uses() {
+        let url = json!({"stringData": {"url": "postgres://shop:open-sesame@db"}});
+        let contents = Unplaced {
+            objects: vec![object("v1", "Secret", "db", url)],
+            hooks: vec![object("v1", "Pod", "migrate", json!({}))],
+            home: HomeMetadata {
+                labels: [("team".to_owned(), "web".to_owned())].into(),
+                ..HomeMetadata::default()
+            },
+            secrets: ["open-sesame", "of-another-app"].map(Secret::new).into(),
+            ..Unplaced::default()
+        };
+        let desired = contents.place(Scopes::built_in, "shop").unwrap();
+        let stored = reopened(&pack_revision(&desired).unwrap());
+        assert_eq!(stored.contents(), desired.contents());
+        assert_eq!(stored.secrets, [Secret::new("open-sesame")]);
+    }
+
+    #[test]
+    fn contents_with_only_objects_and_rules_open() {
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
+        let stored = reopened(&pack(&json!({"objects": [map], "ignore": []})).unwrap());
+        assert_eq!((stored.objects.len(), stored.hooks.len()), (1, 0));
+    }
 }

@@ -10,11 +10,13 @@ use crate::desired::Desired;
 use crate::digest::Digest;
 use crate::error::Error;
 use crate::field::Field;
+use crate::hook::{Agenda, Event, Policy};
 use crate::mask::Mask;
 use crate::object::ObjectId;
 use crate::operation::Operation;
 use crate::order::Edge;
 use crate::record::{Entry, Purpose};
+use crate::survey::Predecessor;
 
 /// Which release: an app on a target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +61,10 @@ pub struct Plan {
     /// The declared objects that have a health of their own.
     pub watched: Vec<Entry>,
     pub mask: Arc<Mask>,
+    /// What the record says of hooks before the first write.
+    pub agenda: Option<Agenda>,
+    /// What is stored as revision 1 before this plan is run.
+    pub predecessor: Option<Arc<Predecessor>>,
 }
 
 impl Plan {
@@ -85,14 +91,51 @@ pub struct Change {
     /// How the record lists the object after the change. None after a delete or a chore.
     pub entry: Option<Entry>,
     pub payload: Payload,
+    /// For a hook: when its object is deleted again.
+    pub policy: Policy,
+}
+
+impl Change {
+    /// One that waits for nothing in its stage, and after which the record does not list its object.
+    pub(crate) fn new(preview: Preview, stage: Stage, basis: Digest, payload: Payload) -> Self {
+        Self {
+            preview,
+            stage,
+            after: Vec::new(),
+            basis,
+            entry: None,
+            payload,
+            policy: Policy::default(),
+        }
+    }
 }
 
 /// A stage starts when all of the one before it has succeeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
+    /// What hooks and pods rely on: the labels of their namespace, and new definitions.
+    Prepare,
+    PreHooks,
+    /// Ends only once the release is healthy.
     Write,
-    /// Starts only once the release is healthy. Lower ranks go first.
+    PostHooks,
+    /// Lower ranks go first.
     Prune(u8),
+    PostDeleteHooks,
+    /// What the last hooks may still need, such as namespaces. Lower ranks go first.
+    Finish(u8),
+}
+
+impl From<Event> for Stage {
+    fn from(event: Event) -> Self {
+        match event {
+            Event::PreInstall | Event::PreUpgrade | Event::PreRollback | Event::PreDelete => {
+                Self::PreHooks
+            }
+            Event::PostInstall | Event::PostUpgrade | Event::PostRollback => Self::PostHooks,
+            Event::PostDelete => Self::PostDeleteHooks,
+        }
+    }
 }
 
 /// All of a change that may be shown and saved.
@@ -109,6 +152,16 @@ pub struct Preview {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub operations: Vec<Operation>,
+    /// Set if the object is a hook: the event at which it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook: Option<Event>,
+}
+
+impl Preview {
+    /// What tells it from the other changes of a plan, in which a hook can run twice.
+    pub fn key(&self) -> (&ObjectId, Option<Event>) {
+        (&self.id, self.hook)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

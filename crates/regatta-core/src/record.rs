@@ -9,7 +9,8 @@ use crate::desired::Provenance;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::gate::Gates;
-use crate::object::ObjectId;
+use crate::hook::Agenda;
+use crate::object::{Object, ObjectId};
 use crate::plan::Counts;
 
 pub const FORMAT: u32 = 1;
@@ -31,6 +32,8 @@ pub struct Record {
     /// Oldest first. Empty once the release is destroyed.
     pub revisions: Vec<Revision>,
     pub inventory: Vec<Entry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<Agenda>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,6 +136,55 @@ pub struct Entry {
     /// It existed before the release did anything to it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    #[serde(default, skip_serializing_if = "Role::is_object")]
+    pub role: Role,
+    /// The Helm release that it came with, until this release has written it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<String>,
+}
+
+/// What an entry is to the release.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    #[default]
+    Object,
+    Hook,
+    /// Labels and annotations on the release's namespace.
+    Home,
+    /// The record of the Helm release that this one succeeds.
+    Archive,
+}
+
+impl Role {
+    pub fn is_object(&self) -> bool {
+        *self == Self::Object
+    }
+}
+
+impl Entry {
+    /// For something that the target is not yet known to have.
+    pub fn new(id: ObjectId, api_version: &str, role: Role) -> Self {
+        Self {
+            id,
+            api_version: api_version.to_owned(),
+            digest: None,
+            seal: None,
+            watched: false,
+            kept: false,
+            adopted: false,
+            role,
+            inherited: None,
+        }
+    }
+
+    /// For an object that the target has as it is declared.
+    pub fn of(object: &Object, role: Role) -> Self {
+        Self {
+            digest: Some(object.digest()),
+            ..Self::new(object.id.clone(), object.api_version(), role)
+        }
+    }
 }
 
 /// Fingerprints of a live object from when it was known to match its declaration. While either
@@ -163,6 +215,7 @@ impl Record {
             gates: Gates::default(),
             revisions: Vec::new(),
             inventory: Vec::new(),
+            hooks: None,
         }
     }
 
@@ -189,6 +242,10 @@ impl Record {
 
     pub fn current(&self) -> Option<&Revision> {
         self.revisions.last()
+    }
+
+    pub fn owes_hooks(&self) -> bool {
+        self.hooks.iter().any(|agenda| !agenda.owed.is_empty())
     }
 
     pub fn holder(&self, now: Timestamp) -> Option<&Lock> {

@@ -96,7 +96,8 @@ impl Facts<'_> {
             Outlook::Held(action) => Some(format!("{}: {action}", sighting.id)),
             _ => None,
         });
-        let unfinished = unready.is_some() || self.drifted;
+        let unfinished =
+            unready.is_some() || self.drifted || record.is_some_and(Record::owes_hooks);
         if matches!(current.outcome, Outcome::Failed | Outcome::Interrupted) && unfinished {
             let how = match current.message.as_str() {
                 "" => "was interrupted".to_owned(),
@@ -157,7 +158,10 @@ impl Departures {
             .map(|entry| (&entry.id, entry.digest))
             .collect();
         let is_left = |retired: &Retired| {
-            matches!(retired.fate, Fate::Present { precious: None, .. }) && !retired.entry.kept
+            matches!(
+                retired.fate,
+                Fate::Present { precious: None, .. } | Fate::Edited(..)
+            ) && !retired.entry.kept
         };
         let mut found = Self {
             unfinished: survey.retired.iter().any(is_left),

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::desired::Desired;
 use crate::diff::Difference;
 use crate::digest::Digest;
 use crate::error::Error;
+use crate::hook::Hook;
 use crate::mask::Mask;
 use crate::object::{Object, ObjectId};
 use crate::operation::Operation;
@@ -23,6 +26,27 @@ pub struct Survey {
     /// The secret values among both the declared and the live objects.
     pub mask: Mask,
     pub notes: Vec<String>,
+}
+
+/// What a driver found out about a hook that is due.
+pub struct TriedHook {
+    pub hook: Hook,
+    pub pending: Result<Pending, Error>,
+}
+
+/// A release of Helm's, which a first apply takes over.
+#[derive(Debug)]
+pub struct Predecessor {
+    /// Such as "revision 3 of the Helm release shop".
+    pub name: String,
+    pub desired: Desired,
+    pub deployed: Option<Timestamp>,
+    /// Whether `desired` was ever deployed in full.
+    pub has_succeeded: bool,
+    /// Whether nothing has failed since, so that none of its hooks is left to run.
+    pub is_settled: bool,
+    /// All that it may have created, and its record.
+    pub inventory: Vec<Entry>,
 }
 
 pub struct Observation {
@@ -133,5 +157,9 @@ pub enum Fate {
         operations: Vec<Operation>,
         payload: Payload,
     },
+    /// It is not the release's to delete, and only some of its fields change.
+    Edited(Arc<Object>, Box<Pending>),
+    /// It stays until the release is destroyed.
+    Dormant(Payload),
     Refused(Error),
 }

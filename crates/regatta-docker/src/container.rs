@@ -29,7 +29,8 @@ pub const FOLDER: &str = "com.docker.compose.project.working_dir";
 /// Stands between a successor's own name and four random digits, as its predecessor has the name.
 pub const SUCCESSOR: &str = "-next-";
 
-const LOG_LINES: &str = "10";
+/// Far more than are shown, so that a secret value that spans lines is whole when it is masked.
+const LOG_LINES: &str = "200";
 /// The exit codes of a process that `docker stop` ended.
 const STOPPED: [i64; 3] = [0, 137, 143];
 
@@ -226,10 +227,7 @@ impl Container {
             .await
             .map(|reply| reply.output())
             .unwrap_or_default();
-        let mut lines: Vec<String> = output.lines().map(str::to_owned).collect();
-        // Each restart prints the same again.
-        lines.dedup();
-        lines
+        output.lines().map(str::to_owned).collect()
     }
 
     pub fn mounts(&self) -> &[Value] {

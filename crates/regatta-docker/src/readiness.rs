@@ -212,11 +212,8 @@ impl Expectation<'_> {
     }
 
     async fn failure(&self, engine: &Engine, container: &Container, complaint: &str) -> Error {
-        let mut message = format!("{} on {} {complaint}", self.subject, engine.endpoint.name);
-        for line in container.last_lines(engine).await {
-            message.extend(["\n│ ", &line]);
-        }
-        Error::of(Category::Unhealthy, message)
+        let message = format!("{} on {} {complaint}", self.subject, engine.endpoint.name);
+        Error::of(Category::Unhealthy, message).with_log(&container.last_lines(engine).await)
     }
 }
 

@@ -31,6 +31,7 @@ use crate::store::{Anonymous, Layout, Store};
 use crate::task::Task;
 use crate::{observe, watch};
 
+#[derive(Default)]
 pub struct Settings {
     pub proxy_image: Option<String>,
     pub allow_swarm: bool,
@@ -100,6 +101,18 @@ impl Release {
             target: names.join(", "),
             namespace: String::new(),
         }
+    }
+
+    /// Calls the hosts by the name that their target has.
+    #[must_use]
+    pub fn on_target(mut self, name: &str) -> Self {
+        name.clone_into(&mut self.address.target);
+        self
+    }
+
+    /// The records of all apps on the same hosts.
+    pub async fn neighbours(&self) -> Result<Vec<Record>> {
+        Store::all(&self.hosts).await
     }
 
     pub(crate) fn app(&self) -> &str {
@@ -177,8 +190,7 @@ impl Release {
             return Ok(found);
         }
         for (number, packed) in self.store().revisions().await?.into_iter().rev() {
-            let (objects, _) = packing::unpack_revision(number, &packed)?;
-            for object in objects {
+            for object in packing::unpack_revision(number, &packed)?.objects {
                 if let Some(at) = wanted.iter().position(|digest| *digest == object.digest()) {
                     wanted.swap_remove(at);
                     found.insert(object.id.handle(), object);
@@ -325,14 +337,7 @@ impl Driver for Release {
         let packed = packed.ok_or_else(|| {
             packing::not_stored().context(format!("cannot read revision {number}"))
         })?;
-        let (objects, ignore) = packing::unpack_revision(number, &packed)?;
-        Ok(Desired::place(
-            objects,
-            ignore,
-            &Scopes::default(),
-            "",
-            &mut Vec::new(),
-        ))
+        packing::unpack_revision(number, &packed)?.place(|_| Scopes::default(), "")
     }
 
     async fn retain_revisions(&self, numbers: &[u32]) -> Result<()> {

@@ -90,6 +90,10 @@ impl Engine<'_> {
         let lock = if bookkeeping == Bookkeeping::Nothing {
             None
         } else {
+            // Once the record lists it, no later run would import it.
+            if let Some(predecessor) = &plan.predecessor {
+                self.driver.save_revision(1, &predecessor.desired).await?;
+            }
             let mut record = self.opened(prepared, bookkeeping, waits.then_some(&first));
             if let Some(revision) = record.revisions.last_mut() {
                 revision.skipped_gates |= options.skips_gates;

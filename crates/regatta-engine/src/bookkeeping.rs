@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use jiff::Timestamp;
 use regatta_core::Result;
 use regatta_core::desired::Provenance;
 use regatta_core::health::Outlook;
+use regatta_core::hook::outlasts_a_destroy;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::{Counts, Plan};
 use regatta_core::record::{Entry, Outcome, Purpose, Record, Revision};
+use regatta_core::survey::Predecessor;
 use regatta_core::wait::Sighting;
 
 use crate::lock::Held;
@@ -37,7 +40,10 @@ pub fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
             .map(|entry| (entry.id.clone(), entry.kept))
             .collect::<Vec<_>>()
     };
-    if !plan.changes.is_empty() || listing(&plan.inventory) != listing(&record.inventory) {
+    if !plan.changes.is_empty()
+        || listing(&plan.inventory) != listing(&record.inventory)
+        || (record.current().is_some() && plan.agenda != record.hooks)
+    {
         return Bookkeeping::NewRevision;
     }
     let digests = |inventory: &[Entry]| {
@@ -63,6 +69,29 @@ pub fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
         Some(last) if last.outcome.is_success() => Bookkeeping::Nothing,
         Some(last) if last.version == plan.version => Bookkeeping::Complete,
         _ => Bookkeeping::NewRevision,
+    }
+}
+
+fn imported(predecessor: &Predecessor, now: Timestamp) -> Revision {
+    let deployed = predecessor.deployed.unwrap_or(now);
+    Revision {
+        number: 1,
+        version: predecessor.desired.version(),
+        contents: None,
+        provenance: Provenance::default(),
+        purpose: Purpose::Apply,
+        outcome: if predecessor.has_succeeded {
+            Outcome::Applied
+        } else {
+            Outcome::Failed
+        },
+        by: "helm".to_owned(),
+        started: deployed,
+        finished: Some(deployed),
+        healthy_since: None,
+        skipped_gates: false,
+        counts: Counts::default(),
+        message: format!("imported from {}", predecessor.name),
     }
 }
 
@@ -108,6 +137,8 @@ impl Engine<'_> {
             }
             _ => {}
         }
+        let imported = plan.predecessor.as_deref().map(|it| imported(it, now));
+        record.revisions.extend(imported);
         if bookkeeping == Bookkeeping::NewRevision {
             let contents = match plan.purpose {
                 Purpose::Rollback { to } => {
@@ -141,6 +172,7 @@ impl Engine<'_> {
             });
         }
         record.inventory.clone_from(&plan.inventory);
+        record.hooks.clone_from(&plan.agenda);
         record
     }
 
@@ -176,6 +208,23 @@ impl Engine<'_> {
             .filter(|entry| report.outcome == Outcome::Failed && unready.contains(&entry.id))
         {
             entry.seal = None;
+        }
+        if plan.purpose == Purpose::Destroy && report.outcome.is_success() {
+            for hook in &plan.desired.hooks {
+                let left = inventory
+                    .remove(&hook.id)
+                    .filter(|_| outlasts_a_destroy(hook));
+                inventory.extend(left.map(|entry| {
+                    (
+                        hook.id.clone(),
+                        Entry {
+                            kept: true,
+                            ..entry
+                        },
+                    )
+                }));
+            }
+            record.hooks = None;
         }
         record.inventory = inventory.into_values().collect();
 

@@ -20,6 +20,8 @@ pub struct Held<'a> {
     nonce: String,
     /// As last stored.
     state: Mutex<(Record, Option<Token>)>,
+    /// Held during an edit, so that a renewal does not undo another edit.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl<'a> Held<'a> {
@@ -40,6 +42,7 @@ impl<'a> Held<'a> {
             driver,
             nonce,
             state: Mutex::new((record.clone(), expected)),
+            turn: tokio::sync::Mutex::default(),
         };
         Ok(held.store(record).await?.then_some(held))
     }
@@ -52,14 +55,16 @@ impl<'a> Held<'a> {
     pub async fn keep(&self) -> Error {
         loop {
             sleep(RENEWAL).await;
-            let (mut record, left) = (self.record(), self.time_left());
-            if let Some(lock) = &mut record.lock {
-                lock.expires = self.driver.now() + LEASE;
-            }
+            let left = self.time_left();
+            let renew = |record: &mut Record| {
+                if let Some(lock) = &mut record.lock {
+                    lock.expires = self.driver.now() + LEASE;
+                }
+            };
             if left.is_zero() {
                 return lost("it expired");
             }
-            match timeout(left, self.store(record)).await {
+            match timeout(left, self.edit(renew)).await {
                 Ok(Ok(true)) => {}
                 Ok(Ok(false)) => {
                     return lost("another run has taken it, or the record was deleted");
@@ -77,6 +82,12 @@ impl<'a> Held<'a> {
         } else {
             Ok(())
         }
+    }
+
+    /// Stores progress that has to outlast this run, however it ends.
+    pub async fn note(&self, progress: impl FnOnce(&mut Record)) -> Result<()> {
+        let is_held = self.edit(progress).await?;
+        (is_held.then_some(())).ok_or_else(|| lost("another run has taken it"))
     }
 
     /// Stores `record` without the lock, and gives it as stored.
@@ -98,6 +109,13 @@ impl<'a> Held<'a> {
             Some(_) => Err(lost("another run has taken it")),
             None => Ok(()),
         }
+    }
+
+    async fn edit(&self, edit: impl FnOnce(&mut Record)) -> Result<bool> {
+        let _turn = self.turn.lock().await;
+        let mut record = self.record();
+        edit(&mut record);
+        self.store(record).await
     }
 
     /// False if someone else has the record.

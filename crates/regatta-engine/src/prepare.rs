@@ -1,5 +1,6 @@
 //! Gets a plan: reads the record, has the driver observe, and hands both to the planner.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -128,12 +129,19 @@ impl Engine<'_> {
 
     async fn plan_on(&self, stored: Option<Stored>, request: &Request) -> Result<Prepared> {
         let record = stored.as_ref().map(|stored| &stored.record);
+        let (mut predecessor, mut destroyed) = (None, Desired::default());
         let (purpose, desired) = match &request.intent {
             Intent::Apply(desired) => {
                 check_project(record, desired, &request.permits)?;
+                if record.and_then(Record::current).is_none() {
+                    predecessor = self.driver.predecessor(desired).await?.map(Arc::new);
+                }
                 (Purpose::Apply, Arc::clone(desired))
             }
-            Intent::Destroy => (Purpose::Destroy, Arc::default()),
+            Intent::Destroy => {
+                destroyed = self.contents_with_hooks(record).await?;
+                (Purpose::Destroy, Arc::new(destroyed.remains()))
+            }
             going_back => {
                 let revision = self.destination(record, going_back)?;
                 let to = revision.number;
@@ -145,19 +153,35 @@ impl Engine<'_> {
                 (Purpose::Rollback { to }, Arc::new(desired))
             }
         };
-        let recorded = record.map_or(&[][..], |record| &record.inventory);
-        let survey = self
+        let mut recorded = Cow::from(record.map_or(&[][..], |record| &record.inventory));
+        if let Some(inherited) = predecessor.as_ref().map(|it| &it.inventory) {
+            let recorded = recorded.to_mut();
+            recorded.retain(|kept| inherited.iter().all(|entry| entry.id != kept.id));
+            recorded.extend_from_slice(inherited);
+        }
+        let mut survey = self
             .driver
-            .observe(&desired, recorded, request.depth)
+            .observe(&desired, &recorded, request.depth)
             .await?;
+        // A hook may print what the release's Secrets hold.
+        for secret in destroyed.objects.iter().filter(|it| it.id.is_secret()) {
+            survey.mask.learn(secret.body());
+        }
         let planner = Planner {
             address: self.driver.address(),
             purpose,
-            desired,
-            recorded,
+            desired: Arc::clone(&desired),
+            recorded: &recorded,
             permits: &request.permits,
+            predecessor,
         };
-        let plan = planner.plan(survey)?;
+        let agenda = planner.agenda(record, &survey);
+        let mut hooks = Vec::new();
+        if let Some(agenda) = agenda.as_ref().filter(|agenda| !agenda.owed.is_empty()) {
+            let owed = agenda.hooks(&desired);
+            hooks = self.driver.try_hooks(owed, &desired, &recorded).await?;
+        }
+        let plan = planner.plan(survey, agenda, hooks)?;
         // Changes that wait for each other are an error of the plan, not of its run.
         steps::graph(&plan, true)?;
         Ok(Prepared { plan, stored })

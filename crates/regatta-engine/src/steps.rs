@@ -1,13 +1,14 @@
 //! The steps of one release as a graph: its changes, and the waits between them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use jiff::SignedDuration;
 use regatta_core::driver::{Finish, Receipt, Terms};
 use regatta_core::error::Category;
 use regatta_core::graph::{Graph, NodeId};
+use regatta_core::hook;
 use regatta_core::object::ObjectId;
 use regatta_core::order::Until;
 use regatta_core::plan::{Change, Plan, Stage, Verb};
@@ -39,19 +40,21 @@ pub enum Step<'a> {
     Make(usize),
     /// Waits for one object to be healthy, or for the whole release.
     Await(Option<&'a ObjectId>),
+    /// Ends the stage in which the hooks of this event have run.
+    Conclude(hook::Event),
     /// Joins one stage to the next.
     Join,
 }
 
 pub fn graph(plan: &Plan, waits: bool) -> Result<Graph<Step<'_>>> {
     let mut graph = Graph::default();
-    let makes: HashMap<&ObjectId, NodeId> = (plan.changes.iter().enumerate())
-        .map(|(at, change)| (&change.preview.id, graph.add(Step::Make(at))))
+    let makes: HashMap<_, NodeId> = (plan.changes.iter().enumerate())
+        .map(|(at, change)| (change.preview.key(), graph.add(Step::Make(at))))
         .collect();
     let mut awaits: HashMap<&ObjectId, NodeId> = HashMap::new();
     for change in &plan.changes {
         for edge in &change.after {
-            let mut first = makes.get(&edge.after).copied();
+            let mut first = makes.get(&(&edge.after, None)).copied();
             if waits && edge.until == Until::Healthy {
                 first = Some(*awaits.entry(&edge.after).or_insert_with(|| {
                     let node = graph.add(Step::Await(Some(&edge.after)));
@@ -59,7 +62,7 @@ pub fn graph(plan: &Plan, waits: bool) -> Result<Graph<Step<'_>>> {
                     node
                 }));
             }
-            graph.require(makes[&change.preview.id], first);
+            graph.require(makes[&change.preview.key()], first);
         }
     }
 
@@ -71,15 +74,26 @@ pub fn graph(plan: &Plan, waits: bool) -> Result<Graph<Step<'_>>> {
         .collect();
     let mut previous = None;
     for stage in stages {
-        let end = graph.add(if waits && stage == Stage::Write {
-            Step::Await(None)
-        } else {
-            Step::Join
+        let changes = || plan.changes.iter().filter(|change| change.stage == stage);
+        let end = graph.add(match changes().find_map(|change| change.preview.hook) {
+            Some(event) => Step::Conclude(event),
+            None if waits && stage == Stage::Write => Step::Await(None),
+            None => Step::Join,
         });
-        for change in plan.changes.iter().filter(|change| change.stage == stage) {
-            let node = makes[&change.preview.id];
+        graph.require(end, previous);
+        if stage == Stage::Write {
+            for &node in awaits.values() {
+                graph.require(node, previous);
+            }
+        }
+        for change in changes() {
+            let node = makes[&change.preview.key()];
             graph.require(end, [node]);
             graph.require(node, previous);
+            // Hooks run one at a time.
+            if change.preview.hook.is_some() {
+                previous = Some(node);
+            }
         }
         previous = Some(end);
     }
@@ -102,7 +116,7 @@ fn subject<'a>(plan: &'a Plan, step: &Step<'a>) -> Option<&'a ObjectId> {
     match step {
         Step::Make(at) => Some(&plan.changes[*at].preview.id),
         Step::Await(id) => *id,
-        Step::Join => None,
+        Step::Conclude(_) | Step::Join => None,
     }
 }
 
@@ -131,11 +145,19 @@ pub struct Steps<'a> {
 impl Steps<'_> {
     pub async fn run(&self) {
         self.tally().progress = vec![Progress::Skipped; self.plan.changes.len()];
-        let (steps, deadline) = (self.graph.nodes(), Instant::now() + self.timeout);
+        // The time to become healthy starts with the objects' first step, after the pre hooks.
+        let (steps, started) = (self.graph.nodes(), &OnceLock::new());
+        let deadline = move || *started.get_or_init(Instant::now) + self.timeout;
         let work = |node: NodeId| async move {
             let result = match steps[node] {
-                Step::Make(at) => self.make(at).await.map(|()| true),
-                Step::Await(only) => self.wait(only, deadline).await,
+                Step::Make(at) => {
+                    if self.plan.changes[at].stage == Stage::Write {
+                        started.get_or_init(Instant::now);
+                    }
+                    self.make(at).await
+                }
+                Step::Await(only) => self.wait(only, deadline()).await,
+                Step::Conclude(event) => self.conclude(event).await.map(|()| true),
                 Step::Join => Ok(true),
             };
             let mut tally = self.tally();
@@ -158,40 +180,54 @@ impl Steps<'_> {
         runner::run(self.graph, MOST_AT_ONCE, self.engine.cancel, work, skip).await;
     }
 
-    async fn make(&self, at: usize) -> Result<()> {
+    /// False if it was interrupted.
+    async fn make(&self, at: usize) -> Result<bool> {
         let change = &self.plan.changes[at];
-        self.lock.map(Held::check).transpose()?;
+        self.check_lock()?;
         self.tally().progress[at] = Progress::Started;
         self.engine.report(Event::Started(change));
-        let made = match self.lock {
-            Some(_) => {
-                let (driver, finish) = (self.engine.driver, self.finish(change));
-                let terms = Terms {
-                    finish,
-                    timeout: self.timeout,
-                };
-                timeout(
-                    self.timeout + driver.time_to_undo(),
-                    driver.make(change, terms),
-                )
-                .await
+        let made = match (self.lock, change.preview.hook) {
+            (None, _) => Ok(Some(Receipt::default())),
+            (_, None) => self.write(change).await.map(Some),
+            (_, Some(_)) => {
+                (Box::pin(self.run_hook(change)).await).map(|ended| ended.then(Receipt::default))
             }
-            None => Ok(Ok(Receipt::default())),
         };
-        match made.unwrap_or_else(|_| Err(self.overdue(change))) {
-            Ok(receipt) => {
+        match made {
+            Ok(None) => Ok(false),
+            Ok(Some(receipt)) => {
                 self.tally().progress[at] = Progress::Made(receipt.seal);
                 self.engine.report(Event::Made(change));
                 self.monitor
                     .inspect(|monitor| monitor.wrote(&change.preview.id, receipt.stamp));
-                Ok(())
+                Ok(true)
             }
             Err(error) => {
                 self.tally().progress[at] = Progress::Failed;
                 self.engine.report(Event::Failed(change));
-                Err(error.about(&change.preview.id))
+                let error = error.about(&change.preview.id);
+                let Some(event) = change.preview.hook else {
+                    return Err(error);
+                };
+                let uncleared = self.clear_hooks(event).await.err();
+                Err(uncleared.into_iter().fold(error.context(event), Error::and))
             }
         }
+    }
+
+    pub(crate) async fn write(&self, change: &Change) -> Result<Receipt> {
+        let driver = self.engine.driver;
+        let terms = Terms {
+            finish: self.finish(change),
+            timeout: self.timeout,
+        };
+        let limit = self.timeout + driver.time_to_undo();
+        let made = timeout(limit, driver.make(change, terms)).await;
+        made.unwrap_or_else(|_| Err(self.overdue(change)))
+    }
+
+    pub(crate) fn check_lock(&self) -> Result<()> {
+        self.lock.map_or(Ok(()), Held::check)
     }
 
     /// A namespace can take minutes to empty, and may hold the record that this run has to close.
@@ -255,14 +291,14 @@ impl Steps<'_> {
         .map(|()| true)
     }
 
-    fn timeout_in_words(&self) -> String {
+    pub(crate) fn timeout_in_words(&self) -> String {
         format!(
             "{:#}",
             SignedDuration::try_from(self.timeout).unwrap_or(SignedDuration::MAX)
         )
     }
 
-    fn tally(&self) -> MutexGuard<'_, Tally> {
+    pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

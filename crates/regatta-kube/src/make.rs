@@ -14,6 +14,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::api::{Failure, Reply, Request, Status};
+use crate::helm::Archive;
+use crate::home::Relabel;
+use crate::hook::Run;
 use crate::metadata::Partial;
 use crate::observe::{Live, Observer, Removal, Step, Subject, Write, check_as_new, keeps_itself};
 use crate::release::Release;
@@ -27,23 +30,30 @@ const MOST_TRIES: usize = 8;
 const CATCHING_UP: Duration = Duration::from_secs(5);
 
 pub async fn change(release: &Release, change: &Change, finish: Finish) -> Result<Receipt> {
-    if let Some(removal) = change.payload.read::<Removal>() {
-        remove(release, removal, finish)
-            .await
-            .map(|()| Receipt::default())
-    } else if let Some(write) = change.payload.read::<Write>() {
-        let object = &write.subject.object;
-        Box::pin(converge(release, change, write))
-            .await
-            .map_err(|error| error.at(object.place()))
-    } else {
-        Err(Error::new(
-            "this change was planned for another kind of target",
-        ))
+    let payload = &change.payload;
+    if let Some(write) = payload.read::<Write>() {
+        let made = Box::pin(converge(release, change, write)).await;
+        return made.map_err(|error| error.at(write.subject.object.place()));
     }
+    if let Some(run) = payload.read::<Run>() {
+        let made = Box::pin(run.make(release, change)).await;
+        return made.map_err(|error| error.at(run.subject.object.place()));
+    }
+    if let Some(removal) = payload.read::<Removal>() {
+        remove(release, removal, finish).await?;
+    } else if let Some(relabel) = payload.read::<Relabel>() {
+        relabel.make(release).await?;
+    } else if let Some(archive) = payload.read::<Archive>() {
+        Box::pin(archive.make(release, change.preview.action.verb())).await?;
+    } else {
+        return Err(Error::new(
+            "this change was planned for another kind of target",
+        ));
+    }
+    Ok(Receipt::default())
 }
 
-async fn converge(release: &Release, change: &Change, planned: &Write) -> Result<Receipt> {
+pub async fn converge(release: &Release, change: &Change, planned: &Write) -> Result<Receipt> {
     let subject = &planned.subject;
     let (started, mut tries) = (Instant::now(), 0);
     let mut payload = change.payload.clone();
@@ -271,7 +281,7 @@ async fn remove(release: &Release, removal: &Removal, finish: Finish) -> Result<
         if metadata.uid != *uid {
             return Err(stale("another object has taken its name since"));
         }
-        if metadata.owner().as_ref() != Some(&release.owner) {
+        if metadata.owner() != removal.owner {
             return Err(stale("it no longer belongs to this release"));
         }
         if keeps_itself(&metadata) && !removal.was_marked_to_keep {
@@ -327,6 +337,6 @@ fn pauses() -> impl Iterator<Item = Duration> {
     })
 }
 
-fn stale(reason: &str) -> Error {
+pub fn stale(reason: &str) -> Error {
     binding::stale(Error::of(Category::Stale, reason))
 }

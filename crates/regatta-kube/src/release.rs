@@ -10,19 +10,21 @@ use regatta_core::binding::Identity;
 use regatta_core::desired::Desired;
 use regatta_core::driver::{Depth, Driver, Receipt, Stored, Terms, Token};
 use regatta_core::health::Rules;
+use regatta_core::hook::Hook;
+use regatta_core::packing::Unplaced;
 use regatta_core::plan::{Address, Change};
 use regatta_core::record::{Entry, Record};
-use regatta_core::survey::Survey;
+use regatta_core::survey::{Predecessor, Survey, TriedHook};
 use regatta_core::wait::Sighting;
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Request, Status};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Foreseen, Settings};
 use crate::discovery::{Discovery, Resource, namespace_path};
 use crate::marks::{Owner, People};
 use crate::metadata::Partial;
-use crate::{make, observe, store, watch};
+use crate::{helm, hook, make, observe, store, watch};
 
 pub struct Release {
     pub(crate) cluster: Arc<Cluster>,
@@ -30,6 +32,7 @@ pub struct Release {
     pub(crate) manager: String,
     pub(crate) people: People,
     pub(crate) health_rules: Rules,
+    pub(crate) foreseen: Vec<Foreseen>,
     address: Address,
     placed_by_hand: bool,
     /// The record needs its namespace before the first change. If the source declares that
@@ -38,6 +41,7 @@ pub struct Release {
     /// Kinds that the release's own definitions bring, which can be watched before they are served.
     promised: Mutex<Vec<Arc<Resource>>>,
     has_observed: AtomicBool,
+    has_read: AtomicBool,
 }
 
 impl Release {
@@ -45,8 +49,7 @@ impl Release {
         cluster: Arc<Cluster>,
         owner: Owner,
         placed_by_hand: bool,
-        people: People,
-        health_rules: Rules,
+        settings: Settings,
     ) -> Self {
         let address = Address {
             app: owner.app.clone(),
@@ -57,18 +60,27 @@ impl Release {
             manager: owner.manager(),
             cluster,
             owner,
-            people,
-            health_rules,
+            people: People::new(&settings.people),
+            health_rules: settings.health_rules,
+            foreseen: settings.foreseen,
             address,
             placed_by_hand,
             declared_home: Mutex::default(),
             promised: Mutex::default(),
             has_observed: AtomicBool::new(false),
+            has_read: AtomicBool::new(false),
         }
     }
 
     pub(crate) fn api(&self) -> &Api {
         &self.cluster.api
+    }
+
+    pub(crate) fn place(&self, contents: Unplaced) -> Result<Desired> {
+        contents.place(
+            |objects| self.cluster.scopes(objects),
+            &self.owner.namespace,
+        )
     }
 
     pub(crate) fn declare_home(&self, namespace: Value) {
@@ -162,7 +174,12 @@ impl Driver for Release {
     }
 
     async fn read_record(&self) -> Result<Option<Stored>> {
-        store::read(self.api(), &self.owner).await
+        // Whoever reads again waits for something to change.
+        if self.has_read.swap(true, Ordering::Relaxed) {
+            store::read(self.api(), &self.owner).await
+        } else {
+            self.cluster.stored(&self.owner).await
+        }
     }
 
     async fn swap_record(
@@ -190,10 +207,8 @@ impl Driver for Release {
     }
 
     async fn load_revision(&self, number: u32) -> Result<Desired> {
-        let (objects, ignore) = store::load_revision(self.api(), &self.owner, number).await?;
-        let (scopes, mut errors) = (self.cluster.scopes(&objects), Vec::new());
-        let desired = Desired::place(objects, ignore, &scopes, &self.owner.namespace, &mut errors);
-        Error::all(errors).map(|()| desired)
+        let contents = store::load_revision(self.api(), &self.owner, number).await?;
+        self.place(contents)
     }
 
     async fn retain_revisions(&self, numbers: &[u32]) -> Result<()> {
@@ -202,6 +217,26 @@ impl Driver for Release {
 
     async fn observe(&self, desired: &Desired, recorded: &[Entry], depth: Depth) -> Result<Survey> {
         observe::survey(self, desired, recorded, depth).await
+    }
+
+    async fn predecessor(&self, desired: &Desired) -> Result<Option<Predecessor>> {
+        match &desired.provenance.chart {
+            Some(chart) => helm::predecessor(self, &chart.release_name).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn try_hooks(
+        &self,
+        hooks: Vec<Hook>,
+        desired: &Desired,
+        recorded: &[Entry],
+    ) -> Result<Vec<TriedHook>> {
+        observe::try_hooks(self, hooks, desired, recorded).await
+    }
+
+    async fn clear_hook(&self, change: &Change) -> Result<()> {
+        hook::clear(self, change).await
     }
 
     async fn make(&self, change: &Change, terms: Terms) -> Result<Receipt> {

@@ -1,19 +1,22 @@
 //! Keeps a release's record, and the contents of its revisions, in Secrets beside it.
 
+use std::collections::HashMap;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::future::try_join_all;
 use regatta_core::desired::Desired;
 use regatta_core::driver::{Stored, Token};
-use regatta_core::ignore::Ignore;
 use regatta_core::object::{Object, text};
-use regatta_core::packing::{damaged, not_stored, pack, pack_revision, unpack, unpack_revision};
+use regatta_core::packing::{
+    Unplaced, damaged, not_stored, pack, pack_revision, unpack, unpack_revision,
+};
 use regatta_core::record::Record;
 use regatta_core::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Api, Failure, Reply, Request};
+use crate::api::{Api, Failure, Request};
 use crate::discovery::Resource;
 use crate::marks::Owner;
 use crate::metadata::{Metadata, Partial};
@@ -41,22 +44,41 @@ struct Data {
 
 pub async fn read(api: &Api, owner: &Owner) -> Result<Option<Stored>> {
     let read = async {
-        let Some(reply) = api.find(record_path(owner)).await? else {
-            return Ok(None);
-        };
-        let (metadata, packed) = open(&reply)?;
-        let record = Record::from_json(&unpack(&packed)?)?;
-        Ok(Some(Stored {
-            record,
-            token: Token(metadata.resource_version),
-        }))
+        let reply = api.find(record_path(owner)).await?;
+        reply.map(|reply| stored(reply.json()?)).transpose()
     };
-    let Owner { app, namespace } = owner;
-    read.await.map_err(|error: Error| {
-        error.context(format!(
-            "cannot read the record, Secret {namespace}/regatta.{app}"
-        ))
+    read.await.map_err(|error| unreadable(owner, error))
+}
+
+pub async fn all(api: &Api) -> Result<HashMap<Owner, Result<Stored>>, Failure> {
+    let request = Request::get(secrets().collection("")).query("labelSelector", RECORD_OF);
+    let entry = |secret: Secret| {
+        let owner = Owner {
+            app: secret.metadata.labels.get(RECORD_OF)?.clone(),
+            namespace: secret.metadata.namespace.clone(),
+        };
+        // A copy under another name, such as a backup, is no record.
+        (secret.metadata.name == record_name(&owner)).then(|| {
+            let stored = stored(secret).map_err(|error| unreadable(&owner, error));
+            (owner, stored)
+        })
+    };
+    let secrets = api.list(&request).await?.items;
+    Ok(secrets.into_iter().filter_map(entry).collect())
+}
+
+fn stored(secret: Secret) -> Result<Stored> {
+    let (metadata, packed) = open(secret)?;
+    Ok(Stored {
+        record: Record::from_json(&unpack(&packed)?)?,
+        token: Token(metadata.resource_version),
     })
+}
+
+fn unreadable(Owner { app, namespace }: &Owner, error: Error) -> Error {
+    error.context(format!(
+        "cannot read the record, Secret {namespace}/regatta.{app}"
+    ))
 }
 
 pub async fn swap(
@@ -164,16 +186,12 @@ pub async fn save_revision(api: &Api, owner: &Owner, number: u32, desired: &Desi
     saved.map_err(|failure| Error::from(failure).context(format!("cannot store revision {number}")))
 }
 
-pub async fn load_revision(
-    api: &Api,
-    owner: &Owner,
-    number: u32,
-) -> Result<(Vec<Object>, Vec<Ignore>)> {
+pub async fn load_revision(api: &Api, owner: &Owner, number: u32) -> Result<Unplaced> {
     let part = async |part| {
         let reply = api
             .find(secrets().path(&owner.namespace, &part_name(owner, number, part)))
             .await?;
-        open(&reply.ok_or_else(not_stored)?)
+        open(reply.ok_or_else(not_stored)?.json()?)
     };
     let load = async {
         let (first, mut packed) = part(0).await?;
@@ -221,19 +239,23 @@ pub async fn retain_revisions(api: &Api, owner: &Owner, numbers: &[u32]) -> Resu
         .map_err(|error| error.context("cannot delete old revisions"))
 }
 
-async fn labelled(api: &Api, namespace: &str, selector: String) -> Result<Vec<Partial>, Failure> {
+pub async fn labelled(
+    api: &Api,
+    namespace: &str,
+    selector: String,
+) -> Result<Vec<Partial>, Failure> {
     let request = Request::get(secrets().collection(namespace)).query("labelSelector", selector);
     Ok(api.list(&request.metadata_only()).await?.items)
 }
 
-async fn discard(api: &Api, path: String, options: &Value) -> Result<()> {
+pub async fn discard(api: &Api, path: String, options: &Value) -> Result<()> {
     match api.send(&Request::delete(path, options)).await {
         Err(failure) if !failure.is(404) => Err(failure.into()),
         _ => Ok(()),
     }
 }
 
-fn secrets() -> Resource {
+pub fn secrets() -> Resource {
     Resource::built_in("v1", "Secret")
 }
 
@@ -259,8 +281,7 @@ fn secret(name: &str, role: &str, labels: &Value, packed: &[u8]) -> Value {
     })
 }
 
-fn open(reply: &Reply) -> Result<(Metadata, Vec<u8>)> {
-    let Secret { metadata, data } = reply.json()?;
+fn open(Secret { metadata, data }: Secret) -> Result<(Metadata, Vec<u8>)> {
     Ok((
         metadata,
         BASE64_STANDARD.decode(data.packed).map_err(|_| damaged())?,

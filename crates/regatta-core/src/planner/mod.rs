@@ -1,6 +1,8 @@
 //! Decides what to do, from what a driver saw. All guards are enforced here.
 
+mod hooks;
 mod preview;
+mod retire;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,12 +12,13 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::preview::fields;
 use crate::desired::Desired;
 use crate::error::{Error, Result};
+use crate::hook::Agenda;
 use crate::object::{Handle, ObjectId};
-use crate::order::{Edge, Until, deletion_rank};
-use crate::plan::{Action, Address, Change, Kept, Plan, Preview, Stage};
+use crate::order::{Edge, Until};
+use crate::plan::{Action, Address, Change, Plan, Stage};
 use crate::printable::count;
 use crate::record::{Entry, Purpose};
-use crate::survey::{Fate, Finding, Gap, Observation, Retired, Survey};
+use crate::survey::{Finding, Gap, Observation, Predecessor, Survey, TriedHook};
 
 /// Deleting fewer objects than this is never a mass deletion.
 const FEWEST_IN_A_MASS: usize = 5;
@@ -36,11 +39,17 @@ pub struct Planner<'a> {
     pub desired: Arc<Desired>,
     pub recorded: &'a [Entry],
     pub permits: &'a Permits,
+    pub predecessor: Option<Arc<Predecessor>>,
 }
 
 impl Planner<'_> {
-    /// Fails with every problem that the survey holds.
-    pub fn plan(self, survey: Survey) -> Result<Plan> {
+    /// Fails with every problem that the survey holds. `hooks` are those that `agenda` owes.
+    pub fn plan(
+        self,
+        survey: Survey,
+        agenda: Option<Agenda>,
+        hooks: Vec<TriedHook>,
+    ) -> Result<Plan> {
         let recorded: HashMap<_, _> = self
             .recorded
             .iter()
@@ -59,6 +68,8 @@ impl Planner<'_> {
             inventory: Vec::new(),
             watched: Vec::new(),
             mask: Arc::new(survey.mask),
+            agenda,
+            predecessor: self.predecessor.clone(),
         };
         let mut errors = Vec::new();
 
@@ -70,136 +81,96 @@ impl Planner<'_> {
             }
         }
         deletes.sort_by(|a, b| (a.stage, &a.preview.id).cmp(&(b.stage, &b.preview.id)));
+        let pre_hooks: HashSet<ObjectId> = (hooks.iter())
+            .filter(|tried| Stage::from(tried.hook.event) == Stage::PreHooks)
+            .map(|tried| tried.hook.object.id.clone())
+            .collect();
+        let early: HashSet<ObjectId> = (survey.declared.iter())
+            .filter(|seen| hooks::is_early(seen, &pre_hooks))
+            .map(|seen| seen.entry.id.clone())
+            .collect();
         let changing: HashSet<ObjectId> = (survey.declared.iter())
             .filter(|seen| !matches!(seen.finding, Finding::Same))
             .map(|seen| seen.entry.id.clone())
             .chain(deletes.iter().map(|delete| delete.preview.id.clone()))
+            .chain(pre_hooks)
             .collect();
 
-        for Observation {
-            object,
-            mut entry,
-            finding,
-            mut after,
-            is_chore,
-            ..
-        } in survey.declared
-        {
-            plan.watched.extend(entry.watched.then(|| entry.clone()));
-            let before = recorded.get(&entry.id).copied();
-            entry.adopted = before.is_some_and(|before| before.adopted);
-            let pending = match finding {
-                Finding::Same => {
-                    plan.unchanged += 1;
-                    plan.inventory.push(entry);
-                    continue;
-                }
-                Finding::Refused(error) => {
-                    errors.push(object.blame(error));
-                    continue;
-                }
-                Finding::Pending(pending) => *pending,
-            };
-            entry.adopted |= matches!(pending.gap, Gap::Differs { adopted: true, .. });
-            go_first(&mut deletes, &pending.displaces, &entry.id, &mut after);
-            match self.preview(&object, &pending, before, &changing, &plan.mask) {
-                Ok(preview) => {
-                    let entry = Some(entry).filter(|_| !is_chore);
-                    let digest = before.and_then(|before| before.digest);
-                    plan.inventory.extend(entry.clone().map(|entry| Entry {
-                        digest,
-                        seal: None,
-                        ..entry
-                    }));
-                    let (basis, payload) = (pending.basis, pending.payload);
-
-                    plan.changes.push(Change {
-                        preview,
-                        stage: Stage::Write,
-                        after,
-                        basis,
-                        entry,
-                        payload,
-                    });
-                }
+        for seen in survey.declared {
+            let (object, before) = (
+                Arc::clone(&seen.object),
+                recorded.get(&seen.entry.id).copied(),
+            );
+            match self.declare(seen, before, &changing, &mut deletes, &mut plan) {
+                Ok(Some(change)) if early.contains(&object.id) => plan.changes.push(Change {
+                    stage: Stage::Prepare,
+                    after: Vec::new(),
+                    ..change
+                }),
+                Ok(change) => plan.changes.extend(change),
                 Err(error) => errors.push(object.blame(error)),
             }
         }
+        errors.extend(self.plan_hooks(hooks, (early, changing), &mut plan));
 
         Error::all(errors).map_err(|error| error.masked(&plan.mask))?;
-        plan.refusal = self.mass_deletion(deletes.len());
+        let is_object = |change: &&Change| {
+            let Change { preview, .. } = change;
+            preview.action == Action::Delete && recorded[&preview.id].role.is_object()
+        };
+        plan.refusal = self.mass_deletion(deletes.iter().filter(is_object).count());
         plan.changes.extend(deletes);
+        plan.changes.sort_by_key(|change| change.stage);
         plan.notes.extend(self.idle_permits());
+        plan.notes.extend(
+            (self.predecessor.iter()).map(|it| format!("{} is imported as revision 1", it.name)),
+        );
         plan.inventory.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(plan)
     }
 
-    fn retire(&self, Retired { entry, fate }: Retired, plan: &mut Plan) -> Result<Option<Change>> {
-        let id = entry.id.clone();
-        let (precious, basis, operations, payload) = match fate {
-            Fate::Gone => return Ok(None),
-            Fate::Refused(error) => return Err(error.about(&id)),
-            Fate::Unknown(reason) => {
-                plan.notes
-                    .push(format!("{id} is not deleted and stays on record: {reason}"));
+    /// Lists a declared object in the plan, and gives its change if it needs one.
+    fn declare(
+        &self,
+        seen: Observation,
+        before: Option<&Entry>,
+        changing: &HashSet<ObjectId>,
+        deletes: &mut [Change],
+        plan: &mut Plan,
+    ) -> Result<Option<Change>> {
+        let (mut entry, mut after) = (seen.entry, seen.after);
+        plan.watched.extend(entry.watched.then(|| entry.clone()));
+        entry.adopted = before.is_some_and(|before| before.adopted);
+        let pending = match seen.finding {
+            Finding::Same => {
+                plan.unchanged += usize::from(entry.role.is_object());
                 plan.inventory.push(entry);
                 return Ok(None);
             }
-            Fate::Present {
-                precious,
-                basis,
-                operations,
-                payload,
-            } => (precious, basis, operations, payload),
+            Finding::Refused(error) => return Err(error),
+            Finding::Pending(pending) => *pending,
         };
-        let named = self
-            .permits
-            .delete_kept
-            .iter()
-            .any(|handle| handle.names(&id));
-        // Going back to before an adoption must not delete what was there all along.
-        let is_going_back = matches!(self.purpose, Purpose::Rollback { .. });
-        let precious = precious.or_else(|| {
-            (entry.adopted && (is_going_back || entry.kept))
-                .then(|| "it was there before this release adopted it".to_owned())
-        });
-        if let Some(reason) = precious.clone().filter(|_| !named) {
-            plan.kept.push(Kept { id, reason });
-            plan.inventory.push(Entry {
-                kept: true,
-                watched: false,
-                ..entry
-            });
-            return Ok(None);
-        }
-        if id.is_namespace() {
-            self.check_namespace_is_unused(&id)?;
-        }
-        plan.inventory.push(entry);
-        let stage = Stage::Prune(deletion_rank(&id));
-        let preview = Preview {
-            action: Action::Delete,
-            id,
-            unchecked: None,
-            notes: precious.into_iter().collect(),
-            operations,
-        };
+        entry.adopted |= matches!(pending.gap, Gap::Differs { adopted: true, .. });
+        go_first(deletes, &pending.displaces, &entry.id, &mut after);
+        let preview = self.preview(&seen.object, &pending, before, changing, &plan.mask)?;
+        let entry = Some(entry).filter(|_| !seen.is_chore);
+        plan.inventory.extend(entry.clone().map(|entry| Entry {
+            digest: before.and_then(|before| before.digest),
+            inherited: before.and_then(|before| before.inherited.clone()),
+            seal: None,
+            ..entry
+        }));
         Ok(Some(Change {
-            preview,
-            stage,
-            after: Vec::new(),
-            basis,
-            entry: None,
-            payload,
+            after,
+            entry,
+            ..Change::new(preview, Stage::Write, pending.basis, pending.payload)
         }))
     }
 
     /// A misspelt name would otherwise pass for a permission that was not needed.
     fn idle_permits(&self) -> impl Iterator<Item = String> {
         let ids = || {
-            self.desired
-                .objects
-                .iter()
+            (self.desired.objects.iter().chain(&self.desired.hooks))
                 .map(|object| &object.id)
                 .chain(self.recorded.iter().map(|entry| &entry.id))
         };
@@ -212,26 +183,13 @@ impl Planner<'_> {
         })
     }
 
-    fn check_namespace_is_unused(&self, id: &ObjectId) -> Result<()> {
-        let holds_record = id.name == self.address.namespace && self.purpose != Purpose::Destroy;
-        if holds_record
-            || self
-                .desired
-                .objects
-                .iter()
-                .any(|object| object.id.namespace == id.name)
-        {
-            let error = Error::new("the release still lives in it").about(id);
-            return Err(error.hint("move the release out of it first, or use `regatta destroy`"));
-        }
-        Ok(())
-    }
-
     fn mass_deletion(&self, deletes: usize) -> Option<Error> {
-        let size = self.recorded.iter().filter(|entry| !entry.kept).count();
+        let counts = |entry: &&Entry| !entry.kept && entry.role.is_object();
+        let size = self.recorded.iter().filter(counts).count();
         let problem = if self.permits.mass_delete || self.purpose == Purpose::Destroy {
             return None;
-        } else if self.desired.objects.is_empty() {
+        } else if self.desired.objects.is_empty() && (deletes > 0 || self.desired.hooks.is_empty())
+        {
             format!(
                 "the source has no objects, so this would delete {}",
                 count(deletes, "object")

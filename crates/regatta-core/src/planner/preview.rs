@@ -34,6 +34,7 @@ impl Planner<'_> {
                 ))
             }
         };
+        self.check_inherited_secret(object, &pending.gap, before)?;
         let mut notes = pending.notes.clone();
         if let Gap::Immutable {
             stake: Stake::Itself(Some(loss)) | Stake::Others(loss),
@@ -51,6 +52,7 @@ impl Planner<'_> {
                 .map(|note| mask.text(note).into_owned())
                 .collect(),
             operations: pending.operations.clone(),
+            hook: None,
         })
     }
 
@@ -134,6 +136,37 @@ impl Planner<'_> {
                 replace(divergences, reason)
             }
         })
+    }
+
+    /// A chart that makes up a password makes up another when it is rendered again, and values
+    /// that were given to Helm are easily forgotten.
+    pub(super) fn check_inherited_secret(
+        &self,
+        object: &Object,
+        gap: &Gap,
+        before: Option<&Entry>,
+    ) -> Result<()> {
+        let id = &object.id;
+        let (Some(release), Gap::Differs { divergences, .. } | Gap::Immutable { divergences, .. }) =
+            (before.and_then(|entry| entry.inherited.as_ref()), gap)
+        else {
+            return Ok(());
+        };
+        let paths = divergences.iter().map(|it| &it.difference.path);
+        let keys: Vec<String> = (paths.filter(|path| path.starts_with(&["data"])))
+            .map(|path| format!("`{path}`"))
+            .collect();
+        let is_allowed = self.permits.replace.iter().any(|handle| handle.names(id));
+        if !id.is_secret() || keys.is_empty() || is_allowed {
+            return Ok(());
+        }
+        let (keys, handle) = (keys.join(", "), id.handle());
+        Err(
+            Error::new(format!("taking it over from Helm would change {keys}")).hint(format!(
+                "give the chart the present values (`helm get values {release}` lists those that \
+                 Helm was given); if the change is meant, pass --allow-replace {handle}"
+            )),
+        )
     }
 
     fn check_rivals(&self, object: &Object, divergences: &[Divergence]) -> Result<()> {

@@ -8,18 +8,11 @@ use crate::digest::Digest;
 use crate::object::Object;
 use crate::object::tests::object;
 use crate::plan::Payload;
-use crate::survey::{Pending, Trial};
+use crate::record::Role;
+use crate::survey::{Fate, Pending, Retired, Trial};
 
 fn entry(id: ObjectId) -> Entry {
-    Entry {
-        id,
-        api_version: "v1".into(),
-        digest: None,
-        seal: None,
-        watched: false,
-        kept: false,
-        adopted: false,
-    }
+    Entry::new(id, "v1", Role::Object)
 }
 
 fn map(name: &str) -> ObjectId {
@@ -82,12 +75,17 @@ fn plan(findings: Vec<Finding>, retired: Vec<Retired>, permits: &Permits) -> Res
         desired,
         recorded: &recorded,
         permits,
+        predecessor: None,
     }
-    .plan(Survey {
-        declared,
-        retired,
-        ..Survey::default()
-    })
+    .plan(
+        Survey {
+            declared,
+            retired,
+            ..Survey::default()
+        },
+        None,
+        Vec::new(),
+    )
 }
 
 #[test]

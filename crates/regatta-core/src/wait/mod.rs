@@ -17,8 +17,6 @@ const PROBATION: Duration = Duration::from_secs(3);
 const SETTLING: Duration = Duration::from_secs(3);
 /// Failures that cannot be counted, such as pulls, end the wait after going on this long.
 const PATIENCE: Duration = Duration::from_secs(30);
-const LOG_LINES: usize = 10;
-const LONGEST_LOG_LINE: usize = 1000;
 
 /// A point in the life of a live object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +59,7 @@ impl Sighting {
             .map_or(&self.verdict.reason, |cause| &cause.message)
     }
 
-    /// Also cuts the logs short. Cutting them first could leave part of a value that spans lines.
+    /// Also cuts the logs short.
     #[must_use]
     pub fn masked(mut self, mask: &Mask) -> Self {
         let hide = |text: &mut String| *text = mask.text(text).into_owned();
@@ -72,7 +70,7 @@ impl Sighting {
             .for_each(|rollout| hide(&mut rollout.detail));
         for Explanation { cause, logs } in &mut self.explanations {
             hide(&mut cause.message);
-            *logs = last_lines(&mask.text(&logs.join("\n")));
+            *logs = mask.last_lines(&logs.join("\n"));
         }
         self
     }
@@ -93,14 +91,6 @@ impl Sighting {
         };
         self.explanations.iter().map(count).max().unwrap_or(0)
     }
-}
-
-fn last_lines(text: &str) -> Vec<String> {
-    let lines: Vec<&str> = text.lines().collect();
-    lines[lines.len().saturating_sub(LOG_LINES)..]
-        .iter()
-        .map(|line| line[..line.floor_char_boundary(LONGEST_LOG_LINE)].to_owned())
-        .collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

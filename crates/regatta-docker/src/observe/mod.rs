@@ -21,7 +21,7 @@ use regatta_core::object::{Object, ObjectId, items, text};
 use regatta_core::order::{Edge, Until};
 use regatta_core::origin::Origin;
 use regatta_core::plan::Payload;
-use regatta_core::record::Entry;
+use regatta_core::record::{Entry, Role};
 use regatta_core::survey::{Finding, Gap, Observation, Pending, Survey, Trial};
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
@@ -272,15 +272,7 @@ fn no_field() -> Gap {
 fn observation(object: &Arc<Object>, finding: Finding, after: &[ObjectId]) -> Observation {
     Observation {
         object: Arc::clone(object),
-        entry: Entry {
-            id: object.id.clone(),
-            api_version: API_VERSION.to_owned(),
-            digest: Some(object.digest()),
-            seal: None,
-            watched: false,
-            kept: false,
-            adopted: false,
-        },
+        entry: Entry::of(object, Role::Object),
         finding,
         after: after
             .iter()

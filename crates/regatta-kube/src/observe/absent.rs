@@ -10,6 +10,7 @@ use regatta_core::survey::{Finding, Gap, Pending, Trial};
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
+use super::blocked::blocked_by;
 use super::{Inspection, Live, Observer, Step, Subject, Write};
 use crate::api::{Failure, Request, Status};
 use crate::discovery::namespace_path;
@@ -58,20 +59,17 @@ impl Observer<'_> {
         Ok(Some(self.creation(subject, trial, None, notes)))
     }
 
-    /// The kind, or this version of it, comes with a definition in the release.
+    /// The kind, or this version of it, comes with a definition in the release or in a dependency.
     pub(super) async fn inspect_unserved(&self, subject: &Arc<Subject>) -> Result<Inspection> {
         let object = &subject.object;
         let error = self.discovery.unknown_kind(object);
         let Some(definition) = self.definition(&object.id) else {
             return Err(error);
         };
-        schema::check(object, definition)?;
+        schema::check(object, definition.object)?;
         self.release.promise(&subject.resource);
         self.namespace_trial(subject).await?;
-        let trial = Trial::Blocked {
-            by: vec![definition.id.clone()],
-            error,
-        };
+        let trial = definition.trial(Vec::new(), error);
         if let Some(older) = self
             .discovery
             .closest(object.api_version(), &object.id.kind)
@@ -121,16 +119,21 @@ impl Observer<'_> {
             return Ok(None);
         }
         let is_declared = self.edges.contains_key(&ObjectId::namespace_named(name));
+        if let Some(trial) = self.foreseen_namespace(name).filter(|_| !is_declared) {
+            return Ok(Some(trial));
+        }
         if !is_declared && *name == self.release.owner.namespace {
             self.note(format!(
                 "namespace {name} does not exist and will be created"
             ));
         } else if !is_declared {
-            return Err(Error::new(format!("its namespace {name} does not exist"))
-                .at(&subject
-                    .object
-                    .place_of(&FieldPath::of(&["metadata", "namespace"])))
-                .hint("add that Namespace to the release, or create it first"));
+            let place = subject
+                .object
+                .place_of(&FieldPath::of(&["metadata", "namespace"]));
+            let error = Error::new(format!("its namespace {name} does not exist"))
+                .at(&place)
+                .hint("add that Namespace to the release, or create it first");
+            return blocked_by(self.running_hooks().collect(), error).map(Some);
         }
         Ok(Some(Trial::Later(format!("once namespace {name} exists"))))
     }

@@ -1,13 +1,21 @@
 //! Tells a refused dry run that another change of the plan may put right from a plain error.
 
-use regatta_core::Result;
 use regatta_core::object::{Object, ObjectId};
 use regatta_core::order::{self, is_handler};
 use regatta_core::survey::Trial;
+use regatta_core::{Error, Result, hook};
 
 use super::{Observer, Subject};
 use crate::api::{Failure, Status};
-use crate::{refusal, schema};
+use crate::{home, refusal, schema};
+
+pub fn blocked_by(by: Vec<ObjectId>, error: Error) -> Result<Trial> {
+    if by.is_empty() {
+        Err(error)
+    } else {
+        Ok(Trial::Blocked { by, error })
+    }
+}
 
 impl Observer<'_> {
     /// What a failed dry run comes to: an error, or one that another change may put right.
@@ -30,19 +38,22 @@ impl Observer<'_> {
         if is_taken || status.is_denial() {
             by.extend_from_slice(displaces);
         }
-        let definition = self.definition(&object.id);
-        if let Some(definition) =
-            definition.filter(|_| status.is_malformed() || status.names_invalid_fields())
-        {
-            schema::check(object, definition)?;
-            by.push(definition.id.clone());
-        }
+        let is_about_the_schema = status.is_malformed() || status.names_invalid_fields();
+        let definition = self.definition(&object.id).filter(|_| is_about_the_schema);
         let error = refusal::explain(object, failure);
-        if by.is_empty() {
-            Err(error)
-        } else {
-            Ok(Trial::Blocked { by, error })
+        match definition {
+            Some(definition) => {
+                schema::check(object, definition.object)?;
+                Ok(definition.trial(by, error))
+            }
+            None => blocked_by(by, error),
         }
+    }
+
+    /// The hooks that may create anything at all.
+    pub(super) fn running_hooks(&self) -> impl Iterator<Item = ObjectId> {
+        let ids = self.desired.hooks.iter().map(|hook| hook.id.clone());
+        ids.filter(hook::runs_to_an_end)
     }
 
     fn possible_cures(&self, id: &ObjectId, status: &Status) -> Vec<ObjectId> {
@@ -76,6 +87,14 @@ impl Observer<'_> {
                     .map(|object| object.id.clone())
                     .filter(is_quota),
             );
+            if status.message.contains("not found") || status.message.contains("was found") {
+                cures.extend(self.running_hooks().filter(|hook| hook != id));
+            }
+            if status.message.contains("PodSecurity")
+                && id.namespace == self.release.owner.namespace
+            {
+                cures.push(home::id(self.release));
+            }
         } else {
             cures.clear();
         }

@@ -15,7 +15,7 @@ use crate::api::Request;
 use crate::handover::{Handover, Parties};
 use crate::marks::{self, Owner};
 use crate::metadata::Metadata;
-use crate::{field_set, shape, store};
+use crate::{field_set, helm, shape, store};
 
 /// One update in the making.
 pub struct Draft<'a> {
@@ -71,8 +71,8 @@ impl Observer<'_> {
         if let Some(name) = live
             .metadata
             .annotations
-            .get("meta.helm.sh/release-name")
-            .filter(|_| adopting)
+            .get(helm::RELEASE_NAME)
+            .filter(|_| adopting && !self.inherited.contains(id))
         {
             notes.push(format!("`helm uninstall {name}` would still delete it"));
         }

@@ -18,6 +18,7 @@ use super::retired::is_precious;
 use super::subject::has_run;
 use super::{Inspection, Observer, Step, Subject, Write, check_as_new};
 use crate::api::{Failure, Reply, Status};
+use crate::helm;
 use crate::metadata::{Metadata, Partial};
 use crate::release::Release;
 
@@ -192,7 +193,10 @@ impl Observer<'_> {
         Ok(self.update(draft, divergences, trial))
     }
 
-    fn update(&self, draft: Draft, divergences: Vec<Divergence>, trial: Trial) -> Inspection {
+    fn update(&self, draft: Draft, mut divergences: Vec<Divergence>, trial: Trial) -> Inspection {
+        if self.inherited.contains(&draft.subject.object.id) {
+            divergences.retain(|divergence| !helm::is_mark(&divergence.difference.path));
+        }
         let reruns = |Divergence { difference, .. }: &Divergence| {
             let path = &difference.path;
             path.starts_with(&["spec"])

@@ -3,9 +3,10 @@
 
 mod absent;
 mod blocked;
+mod coming;
 mod draft;
 mod existing;
-mod memo;
+mod hooks;
 mod retired;
 mod subject;
 
@@ -14,27 +15,28 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use regatta_core::desired::Desired;
+use regatta_core::desired::{Desired, HomeMetadata};
 use regatta_core::driver::Depth;
 use regatta_core::error::Category;
 use regatta_core::mask::Mask;
-use regatta_core::object::{Object, ObjectId, text};
+use regatta_core::object::{Object, ObjectId};
 use regatta_core::order::{self, Edge};
-use regatta_core::record::{Entry, Seal};
+use regatta_core::record::{Entry, Role, Seal};
 use regatta_core::survey::{Addition, Finding, Observation, Survey};
 use regatta_core::{Error, Result, field, health};
 use serde_json::Value;
 
 pub use self::absent::check_as_new;
 pub use self::existing::Live;
-use self::memo::Memo;
+pub use self::hooks::{Approach, try_hooks};
 pub use self::retired::{Removal, keeps_itself};
 pub use self::subject::{Step, Subject, Write};
-use crate::api::{Failure, MOST_IN_FLIGHT, Request};
+use crate::api::MOST_IN_FLIGHT;
 use crate::discovery::{Discovery, Resource};
-use crate::field_set;
-use crate::metadata::{Metadata, Partial};
+use crate::memo::Memo;
+use crate::metadata::Metadata;
 use crate::release::Release;
+use crate::{field_set, home};
 
 /// What the comparisons of one survey share.
 pub struct Observer<'a> {
@@ -46,6 +48,8 @@ pub struct Observer<'a> {
     /// The retired objects that hold each port or route.
     holders: HashMap<String, Vec<ObjectId>>,
     retired: HashSet<&'a ObjectId>,
+    /// What is being taken over from Helm.
+    inherited: HashSet<&'a ObjectId>,
     namespaces: Memo<String, bool>,
     autoscalers: Memo<String, Arc<Vec<Value>>>,
     records: Memo<(String, String), Arc<Option<Vec<ObjectId>>>>,
@@ -71,27 +75,23 @@ pub async fn survey(
     let mut observer = Observer::new(release, release.current_discovery().await?, desired);
     let subjects = observer.subjects();
     observer.note_idle_rules();
+    let hooks: HashSet<&ObjectId> = desired.hooks.iter().map(|hook| &hook.id).collect();
     let declared: HashSet<&ObjectId> = desired.objects.iter().map(|object| &object.id).collect();
-    let retiring: Vec<&Entry> = recorded
-        .iter()
-        .filter(|entry| !declared.contains(&entry.id))
-        .collect();
-    observer.retired = retiring.iter().map(|entry| &entry.id).collect();
-    let listed = observer.list(recorded).await?;
-
-    let plural = |object: &Object| {
-        observer
-            .resource(object)
-            .map(|resource| resource.plural.clone())
-            .unwrap_or_default()
+    let is_in_the_source = |entry: &&Entry| match entry.role {
+        Role::Home => desired.home != HomeMetadata::default(),
+        _ => declared.contains(&entry.id) || hooks.contains(&entry.id),
     };
-    let edges = order::edges(&desired.objects, plural);
-    observer.edges = desired
-        .objects
-        .iter()
-        .map(|object| &object.id)
-        .zip(edges)
-        .collect();
+    let retiring: Vec<&Entry> = recorded.iter().filter(|it| !is_in_the_source(it)).collect();
+    observer.retired = retiring.iter().map(|entry| &entry.id).collect();
+    let inherited = recorded.iter().filter(|entry| entry.inherited.is_some());
+    observer.inherited = inherited.map(|entry| &entry.id).collect();
+
+    let at_home = recorded.iter().find(|entry| entry.role == Role::Home);
+    let (listed, home) = futures::try_join!(
+        observer.list(recorded),
+        Box::pin(home::observe(release, desired, at_home))
+    )?;
+    observer.find_edges();
 
     let retirements: Vec<_> = retiring
         .iter()
@@ -121,7 +121,8 @@ pub async fn survey(
             )
         })
         .collect();
-    let declared = in_parallel(observations).await?;
+    let mut declared = in_parallel(observations).await?;
+    declared.extend(home);
 
     let mut notes = observer
         .notes
@@ -138,6 +139,14 @@ pub async fn survey(
             .unwrap_or_else(PoisonError::into_inner),
         notes,
     })
+}
+
+/// A target that does not answer ends a survey. Any other error is one object's alone.
+pub fn unless_unreachable<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(error) if error.is(Category::Unreachable) => Err(error),
+        other => Ok(other),
+    }
 }
 
 /// Runs them many at a time, and gives the results in order. A slow one holds up no other.
@@ -164,6 +173,7 @@ impl<'a> Observer<'a> {
             edges: HashMap::new(),
             holders: HashMap::new(),
             retired: HashSet::new(),
+            inherited: HashSet::new(),
             namespaces: Memo::default(),
             autoscalers: Memo::default(),
             records: Memo::default(),
@@ -171,6 +181,18 @@ impl<'a> Observer<'a> {
             mask: Mutex::new(Mask::of(desired)),
             notes: Mutex::default(),
         }
+    }
+
+    /// Hooks take part, because an object may need what one of them creates.
+    fn find_edges(&mut self) {
+        let all = || self.desired.objects.iter().chain(&self.desired.hooks);
+        let plural = |object: &Object| {
+            self.resource(object)
+                .map(|it| it.plural.clone())
+                .unwrap_or_default()
+        };
+        let edges = order::edges(&all().cloned().collect::<Vec<_>>(), plural);
+        self.edges = all().map(|object| &object.id).zip(edges).collect();
     }
 
     fn subjects(&self) -> Vec<Option<Arc<Subject>>> {
@@ -203,10 +225,15 @@ impl<'a> Observer<'a> {
     /// A misspelt kind would leave unprotected the field that the rule is meant for.
     fn note_idle_rules(&self) {
         let Desired {
-            objects, ignore, ..
+            objects,
+            ignore,
+            home,
+            ..
         } = self.desired;
         for rule in ignore {
-            if !objects.iter().any(|object| rule.covers(&object.id)) {
+            let covers_home =
+                *home != HomeMetadata::default() && rule.covers(&home::id(self.release));
+            if !covers_home && !objects.iter().any(|object| rule.covers(&object.id)) {
                 self.note(format!("--ignore {rule} covers no object"));
             }
         }
@@ -216,24 +243,16 @@ impl<'a> Observer<'a> {
         let served = self
             .discovery
             .exactly(object.api_version(), &object.id.kind);
-        served.or_else(|| Resource::defined_by(self.definition(&object.id)?, object).map(Arc::new))
-    }
-
-    /// The definition of an object's kind, if the release has it.
-    fn definition(&self, id: &ObjectId) -> Option<&'a Object> {
-        let defines = |object: &&Arc<Object>| {
-            object.id.is_definition() && {
-                let spec = &object.body()["spec"];
-                (text(&spec["group"]), text(&spec["names"]["kind"])) == id.group_kind()
-            }
-        };
-        self.desired.objects.iter().find(defines).map(AsRef::as_ref)
+        served.or_else(|| {
+            Resource::defined_by(self.definition(&object.id)?.object, object).map(Arc::new)
+        })
     }
 
     /// The metadata of the release's live objects. What cannot be listed is asked for by name later.
     async fn list(&self, recorded: &[Entry]) -> Result<Listed> {
         let collections: HashSet<_> = recorded
             .iter()
+            .filter(|entry| entry.role.is_object())
             .map(|entry| (&entry.api_version, &entry.id.kind, &entry.id.namespace))
             .collect();
         let lists = collections
@@ -242,26 +261,16 @@ impl<'a> Observer<'a> {
                 let Some(resource) = self.discovery.closest(api_version, kind) else {
                     return Ok(Vec::new());
                 };
-                let request = Request::get(resource.collection(namespace))
-                    .query("labelSelector", self.release.owner.selector());
-                let found = match self
-                    .release
-                    .api()
-                    .list::<Partial>(&request.metadata_only())
-                    .await
-                {
-                    Ok(listing) => listing.items,
-                    Err(Failure::Refused(_)) => Vec::new(),
-                    Err(failure) => return Err(Error::from(failure)),
-                };
+                let Release { cluster, owner, .. } = self.release;
+                let found = cluster.marked(&resource, namespace, owner).await?;
                 let group = regatta_core::object::group_of(api_version);
-                let identify = |Partial { metadata }| {
+                let identify = |metadata: Metadata| {
                     (
                         ObjectId::new(group, kind, namespace, &metadata.name),
                         metadata,
                     )
                 };
-                Ok(found.into_iter().map(identify).collect())
+                Ok::<_, Error>(found.into_iter().map(identify).collect())
             });
         Ok(try_join_all(lists).await?.into_iter().flatten().collect())
     }
@@ -287,14 +296,11 @@ impl<'a> Observer<'a> {
                 None => Box::pin(self.inspect(subject, recorded)).await,
             },
         };
-        let Inspection { finding, seal } = match inspected {
-            Err(error) if error.is(Category::Unreachable) => return Err(error),
-            Err(error) => Inspection {
+        let Inspection { finding, seal } =
+            unless_unreachable(inspected)?.unwrap_or_else(|error| Inspection {
                 finding: Finding::Refused(error),
                 seal: None,
-            },
-            Ok(inspection) => inspection,
-        };
+            });
         let has_status = subject.is_some_and(|subject| subject.resource.has_status);
         let is_finished = matches!(finding, Finding::Same)
             && listed.is_none_or(Metadata::is_terminating)
@@ -302,9 +308,6 @@ impl<'a> Observer<'a> {
         Ok(Observation {
             is_chore: false,
             entry: Entry {
-                id: object.id.clone(),
-                api_version: object.api_version().to_owned(),
-                digest: Some(object.digest()),
                 seal,
                 watched: !is_finished
                     && health::needs_watching(
@@ -312,8 +315,7 @@ impl<'a> Observer<'a> {
                         has_status,
                         &self.release.health_rules,
                     ),
-                kept: false,
-                adopted: false,
+                ..Entry::of(object, Role::Object)
             },
             finding,
             after: self.edges.get(&object.id).cloned().unwrap_or_default(),

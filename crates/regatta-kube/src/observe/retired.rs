@@ -4,22 +4,22 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use regatta_core::digest::Digest;
-use regatta_core::error::Category;
+use regatta_core::hook::RESOURCE_POLICY;
 use regatta_core::object::{ObjectId, text};
 use regatta_core::order::exclusive_claims;
 use regatta_core::plan::Payload;
-use regatta_core::record::Entry;
+use regatta_core::record::{Entry, Role};
 use regatta_core::survey::{Fate, Retired};
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
-use super::{Live, Observer};
+use super::{Live, Observer, unless_unreachable};
 use crate::api::{Failure, Request};
 use crate::discovery::Resource;
+use crate::marks::Owner;
 use crate::metadata::{Metadata, Partial};
-use crate::store;
+use crate::{helm, home, store};
 
-const KEEP_POLICY: &str = "helm.sh/resource-policy";
 /// From a claim to its `StatefulSet`, to an operator's object, and to that one's owner.
 const OWNER_LEVELS: usize = 4;
 
@@ -29,6 +29,8 @@ pub struct Removal {
     pub uid: String,
     pub resource_version: String,
     pub was_marked_to_keep: bool,
+    /// `None` for what was inherited from Helm.
+    pub owner: Option<Owner>,
 }
 
 impl Observer<'_> {
@@ -39,11 +41,12 @@ impl Observer<'_> {
         listed: Option<&Metadata>,
     ) -> Result<(Retired, Vec<String>)> {
         let mut claims = Vec::new();
-        let fate = match Box::pin(self.fate(entry, listed, &mut claims)).await {
-            Err(error) if error.is(Category::Unreachable) => return Err(error),
-            Err(error) => Fate::Refused(error),
-            Ok(fate) => fate,
+        let fate = match entry.role {
+            Role::Object | Role::Hook => Box::pin(self.fate(entry, listed, &mut claims)).await,
+            Role::Home => Box::pin(home::fate(self.release, self.desired)).await,
+            Role::Archive => Box::pin(helm::fate(self.release, entry)).await,
         };
+        let fate = unless_unreachable(fate)?.unwrap_or_else(Fate::Refused);
         Ok((
             Retired {
                 entry: entry.clone(),
@@ -84,7 +87,10 @@ impl Observer<'_> {
                 Err(failure) => return Err(failure.into()),
             },
         };
-        if metadata.owner().as_ref() != Some(&self.release.owner) {
+        let owner = &self.release.owner;
+        if metadata.owner().as_ref() != Some(owner)
+            && !helm::is_inherited(entry, &metadata, &owner.namespace)
+        {
             // An entry with no digest was about to be written, and may never have been ours.
             if entry.digest.is_some() {
                 self.note(format!(
@@ -114,6 +120,7 @@ impl Observer<'_> {
         let removal = Removal {
             path,
             was_marked_to_keep: keeps_itself(&metadata),
+            owner: metadata.owner(),
             uid: metadata.uid,
             resource_version: metadata.resource_version,
         };
@@ -125,7 +132,11 @@ impl Observer<'_> {
         })
     }
 
-    async fn why_precious(&self, id: &ObjectId, live: &Metadata) -> Result<Option<String>> {
+    pub(super) async fn why_precious(
+        &self,
+        id: &ObjectId,
+        live: &Metadata,
+    ) -> Result<Option<String>> {
         let Some(reason) = is_precious(id, live) else {
             return Ok(self.owns_claims(id, live).await?.map(str::to_owned));
         };
@@ -217,6 +228,6 @@ pub fn is_precious(id: &ObjectId, live: &Metadata) -> Option<&'static str> {
 
 pub fn keeps_itself(live: &Metadata) -> bool {
     live.annotations
-        .get(KEEP_POLICY)
+        .get(RESOURCE_POLICY)
         .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
