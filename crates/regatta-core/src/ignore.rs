@@ -8,19 +8,21 @@ use serde::{Deserialize, Serialize};
 use crate::object::ObjectId;
 use crate::path::{FieldPath, Step};
 
-/// `KIND:PATH` or `KIND/NAME:PATH`. The kind `*` is every kind.
+/// `KIND:PATH`, `KIND/NAME:PATH` or `KIND/NAMESPACE/NAME:PATH`. A `*` stands for any.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Ignore {
     kind: String,
-    name: Option<String>,
+    /// None, the name, or the namespace and the name.
+    names: Vec<String>,
     path: FieldPath,
 }
 
 impl Ignore {
     pub fn covers(&self, id: &ObjectId) -> bool {
+        let mut names = self.names.iter().rev().zip([&id.name, &id.namespace]);
         (self.kind == "*" || self.kind.eq_ignore_ascii_case(&id.kind))
-            && self.name.as_ref().is_none_or(|name| *name == id.name)
+            && names.all(|(wanted, found)| wanted == "*" || wanted == found)
     }
 
     /// The path in an object that the rule covers. A Secret's `stringData` is part of its `data`.
@@ -44,13 +46,10 @@ impl FromStr for Ignore {
             .split_once(':')
             .filter(|(object, _)| !object.is_empty())
             .ok_or("write KIND:PATH, such as Deployment:spec.replicas")?;
-        let (kind, name) = match object.split_once('/') {
-            Some((kind, name)) => (kind, Some(name.to_owned())),
-            None => (object, None),
-        };
+        let mut parts = object.splitn(3, '/').map(str::to_owned);
         Ok(Self {
-            kind: kind.to_owned(),
-            name,
+            kind: parts.next().unwrap_or_default(),
+            names: parts.collect(),
             path: path.parse()?,
         })
     }
@@ -58,10 +57,11 @@ impl FromStr for Ignore {
 
 impl fmt::Display for Ignore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.name {
-            Some(name) => write!(f, "{}/{name}:{}", self.kind, self.path),
-            None => write!(f, "{}:{}", self.kind, self.path),
+        f.write_str(&self.kind)?;
+        for name in &self.names {
+            write!(f, "/{name}")?;
         }
+        write!(f, ":{}", self.path)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Turns files into the objects of a release. Nothing here touches a target.
 
 pub mod compose;
+mod fleet;
 pub mod manifests;
 mod program;
 pub mod project;

@@ -128,6 +128,19 @@ impl Written {
         Ok(written)
     }
 
+    /// Passes over the documents that are no objects, and says so.
+    pub fn only_objects(mut self) -> Self {
+        for other in self
+            .documents
+            .extract_if(.., |it| it.value.get("kind").is_none())
+        {
+            let place = other.origin.place();
+            self.notes
+                .push(format!("{place}: this has no `kind`, and is left out"));
+        }
+        self
+    }
+
     /// Takes in what came of reading one file. Only too many objects end the reading.
     pub fn add(&mut self, read: Result<Vec<Document>>) -> Result<()> {
         match read {
@@ -173,8 +186,13 @@ pub(crate) fn is_configuration(file: &Path) -> bool {
         .any(|known| name.eq_ignore_ascii_case(known))
 }
 
+pub(crate) fn is_a_saved_plan(content: &[u8]) -> bool {
+    content.starts_with(b"{")
+        && serde_json::from_slice::<Value>(content).is_ok_and(|it| it.get(SAVED_PLAN).is_some())
+}
+
 /// A manifest may go by the same name.
-fn is_no_manifest(file: &Path) -> bool {
+pub(crate) fn is_no_manifest(file: &Path) -> bool {
     let has_kind = |document: &Document| document.value.get("kind").is_some();
     is_configuration(file)
         && documents(file, &mut Vec::new()).is_ok_and(|read| !read.iter().any(has_kind))

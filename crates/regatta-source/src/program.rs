@@ -51,12 +51,11 @@ fn complete(command: &mut Command, input: &[u8]) -> io::Result<Output> {
 /// The end of what a failed program printed, without its warnings and its advice on flags.
 pub(crate) fn last_words(printed: &str) -> String {
     const MOST_LINES: usize = 20;
-    const NOISE: [&str; 7] = [
+    const NOISE: [&str; 6] = [
         "level=warn",
         "level=info",
         "# warning:",
         "warning: ",
-        ".go:",
         "use --debug flag",
         "run 'kustomize edit fix'",
     ];

@@ -1,10 +1,12 @@
 //! All that decides what one release gets, once overrides and expressions have had their effect.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use regatta_core::Result;
 use regatta_core::desired::HomeMetadata;
+use regatta_core::digest::Digest;
 use regatta_core::ignore::Ignore;
 use regatta_core::mask::Secret;
 use serde_json::{Map, Value};
@@ -27,8 +29,11 @@ pub struct Recipe {
     pub set: Vec<String>,
     /// Values on the cluster, which are laid over the others in order.
     pub values_from: Vec<ValuesFrom>,
+    pub kustomization: Option<Kustomization>,
     /// Applied to the rendered objects, in order.
     pub patches: Vec<Patch>,
+    /// The namespace that every object is moved to.
+    pub confinement: Option<String>,
     /// The variables of `${{ }}` in the objects. `None` leaves the objects as they are.
     pub variables: Option<Map<String, Value>>,
     pub ignore: Vec<Ignore>,
@@ -50,6 +55,8 @@ pub struct Location {
 pub enum Source {
     /// A file, a folder or standard input.
     Manifests(PathBuf),
+    /// These files, less the documents that have no `kind`.
+    Files(Vec<PathBuf>),
     Kustomize(PathBuf),
     Chart(Chart),
     Compose(compose::Files, compose::Options),
@@ -59,12 +66,29 @@ pub enum Source {
 pub enum Chart {
     /// A folder or an archive.
     Local(PathBuf),
+    /// Only these files within the folder.
+    Partial {
+        folder: PathBuf,
+        files: Vec<PathBuf>,
+    },
     /// A name in the repository `repo` or, without one, an `oci://` or `https://` address.
     Remote {
         chart: String,
         repo: Option<String>,
         version: Option<String>,
     },
+}
+
+/// One that takes a chart's objects as its first resources.
+#[derive(Clone)]
+pub struct Kustomization {
+    pub root: PathBuf,
+    /// Its folder within `root`.
+    pub dir: PathBuf,
+    /// All within `root` that it may refer to.
+    pub files: Arc<[PathBuf]>,
+    /// Of those files.
+    pub digest: Digest,
 }
 
 /// A key of a `ConfigMap` or a Secret that holds values as YAML.
@@ -131,7 +155,9 @@ impl Recipe {
             values: Map::new(),
             set: Vec::new(),
             values_from: Vec::new(),
+            kustomization: None,
             patches: Vec::new(),
+            confinement: None,
             variables: None,
             ignore: Vec::new(),
             secrets: Vec::new(),

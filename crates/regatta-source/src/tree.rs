@@ -20,7 +20,7 @@ pub(crate) enum Dialect {
     /// Nothing is left out.
     Plain,
     Helm,
-    /// Each folder may have its own file.
+    /// Each folder may have its own file, and hidden folders are left out.
     Fleet,
     /// Every pattern starts at the root, `!` brings files back, and links are not followed.
     Docker,
@@ -48,21 +48,33 @@ pub(crate) fn files(root: &Path, dialect: Dialect) -> Result<Vec<PathBuf>> {
                 if is_left_out(&rules, &inside(&path), true) {
                     continue;
                 }
+                // A broken link is an error only to someone who needs the file.
+                if path != root && path.is_symlink() && !path.exists() {
+                    files.push(inside(&path));
+                    continue;
+                }
                 return Err(unreadable(&error.into()).at(&place(&path)));
             }
         };
         let (path, is_folder) = (inside(entry.path()), entry.file_type().is_dir());
-        let is_git = entry.file_name() == ".git";
-        let is_out = is_git || is_left_out(&rules, &path, is_folder);
+        let is_private = entry.file_name() == ".git"
+            || (dialect == Dialect::Fleet && is_folder && is_hidden(&path));
+        let is_out = is_private || is_left_out(&rules, &path, is_folder);
         if !is_folder {
             files.extend((!is_out).then_some(path));
-        } else if is_git || (is_out && !rules.iter().any(|rule| rule.may_bring_back_from(&path))) {
+        } else if is_private
+            || (is_out && !rules.iter().any(|rule| rule.may_bring_back_from(&path)))
+        {
             walk.skip_current_dir();
         } else if entry.depth() == 0 || dialect == Dialect::Fleet {
             rules.extend(dialect.rules(root, &path));
         }
     }
     Ok(files)
+}
+
+pub(crate) fn is_hidden(inside: &Path) -> bool {
+    (inside.iter()).any(|part| part.as_encoded_bytes().starts_with(b"."))
 }
 
 pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {

@@ -33,7 +33,7 @@ pub(super) struct Prepared {
 
 enum Files {
     InPlace(PathBuf),
-    /// It was pulled, or lacked dependencies. The user's folder is never written to.
+    /// It was pulled, or is not all and only what its folder has. The user's folder is never written to.
     Copied(Scratch),
 }
 
@@ -131,14 +131,15 @@ fn documents(body: &str, place: &Place) -> Result<Vec<Document>> {
 
 fn shown(chart: &Chart) -> PathBuf {
     match chart {
-        Chart::Local(path) => path.clone(),
+        Chart::Local(path) | Chart::Partial { folder: path, .. } => path.clone(),
         Chart::Remote { chart, .. } => chart.into(),
     }
 }
 
 fn fetch(chart: &Chart) -> Result<Package> {
     match chart {
-        Chart::Local(path) => Package::read(path),
+        Chart::Local(path) => Package::read(path, |_| true),
+        Chart::Partial { folder, files } => Package::read(folder, |file| files.contains(file)),
         Chart::Remote {
             chart,
             repo,
@@ -147,11 +148,12 @@ fn fetch(chart: &Chart) -> Result<Package> {
             let folder = Scratch::new()?;
             let archive = helm::pull(chart, repo.as_deref(), version.as_deref(), &folder);
             let name = chart.rsplit('/').next().unwrap_or_default();
-            Package::read(&archive.map_err(|error| {
+            let archive = archive.map_err(|error| {
                 error.context(format!("cannot fetch the chart {name}")).hint(
                     "check its name and version; log in with `helm repo add` or `helm registry login`",
                 )
-            })?)
+            })?;
+            Package::read(&archive, |_| true)
         }
     }
 }
@@ -168,14 +170,18 @@ fn complete(package: &mut Package, chart: &Chart, depth: usize) -> Result<()> {
         let local = repository.strip_prefix("file://");
         let subchart =
             match (chart, local) {
-                (Chart::Local(folder), Some(path)) if folder.is_dir() && depth < DEEPEST => {
+                (Chart::Local(folder) | Chart::Partial { folder, .. }, Some(path))
+                    if folder.is_dir() && depth < DEEPEST =>
+                {
                     Chart::Local(folder.join(path))
                 }
-                (Chart::Local(_), None) if !repository.is_empty() => Chart::Remote {
-                    chart: name,
-                    repo: Some(repository),
-                    version,
-                },
+                (Chart::Local(_) | Chart::Partial { .. }, None) if !repository.is_empty() => {
+                    Chart::Remote {
+                        chart: name,
+                        repo: Some(repository),
+                        version,
+                    }
+                }
                 _ => {
                     return Err(Error::new(format!("the dependency {name} is not in charts/"))
                     .at(&manifests::place(&shown(chart)))

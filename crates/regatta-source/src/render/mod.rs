@@ -7,6 +7,9 @@ mod kustomize;
 pub(crate) mod memo;
 mod package;
 pub(crate) mod patch;
+mod post;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -165,6 +168,7 @@ impl Renderer {
         self.written.get(&identity(source), || {
             let written = match source {
                 Source::Manifests(path) => Written::read(path),
+                Source::Files(files) => Written::read_files(files).map(Written::only_objects),
                 Source::Kustomize(folder) => kustomize::read(folder),
                 Source::Chart(_) | Source::Compose(..) => {
                     Err(Error::new("this source has no Kubernetes manifests")
@@ -230,10 +234,16 @@ impl Renderer {
                 .map(|document| template::fill(&mut document.value, variables, &document.origin));
             Error::all(filled.filter_map(Result::err))?;
         }
+        if let Some(kustomization) = &recipe.kustomization {
+            written.documents = post::kustomize(written.documents, kustomization)?;
+        }
         if !recipe.patches.is_empty() {
             // Regatta has better words than Kustomize for what is no object.
             Error::all(Manifests::from(written.clone()).errors)?;
             written.documents = patch::apply(written.documents, &recipe.patches)?;
+        }
+        if let Some(namespace) = &recipe.confinement {
+            post::confine(&mut written, namespace)?;
         }
         Ok(written)
     }
@@ -247,7 +257,15 @@ fn identity(source: &Source) -> String {
 /// A digest of what is done to the objects once the source has given them.
 fn edits(recipe: &Recipe) -> Digest {
     let patches = recipe.patches.iter().map(|it| json!([it.target, it.patch]));
-    Digest::of(&json!([patches.collect::<Value>(), recipe.variables]))
+    let patches: Value = patches.collect();
+    let kustomization = recipe.kustomization.as_ref();
+    let kustomization = kustomization.map(|it| (it.digest, it.dir.to_string_lossy()));
+    Digest::of(&json!([
+        patches,
+        recipe.variables,
+        kustomization,
+        recipe.confinement
+    ]))
 }
 
 fn values(recipe: &Recipe, facts: &Facts) -> Values {

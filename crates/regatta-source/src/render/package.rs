@@ -10,7 +10,7 @@ use regatta_core::object::{items, text};
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
-use crate::manifests::{self, SAVED_PLAN};
+use crate::manifests;
 use crate::recipe::CHART_FILE;
 use crate::tree::{self, Dialect};
 use crate::{values, yaml};
@@ -33,7 +33,8 @@ pub(super) struct Dependency {
 }
 
 impl Package {
-    pub fn read(path: &Path) -> Result<Self> {
+    /// Of a folder, only the files that `counts`.
+    pub fn read(path: &Path, counts: impl Fn(&PathBuf) -> bool) -> Result<Self> {
         let mut package = Self::default();
         let mut add = |file: PathBuf, content| {
             let added = package.add(file, content, 0);
@@ -44,7 +45,7 @@ impl Package {
             })
         };
         if path.is_dir() {
-            for file in tree::files(path, Dialect::Helm)? {
+            for file in tree::files(path, Dialect::Helm)?.into_iter().filter(counts) {
                 let content = tree::read(&path.join(&file))?;
                 if !is_regattas(&file, &content) {
                     add(file, content)?;
@@ -187,9 +188,6 @@ fn is_a_definition(file: &Path) -> bool {
 
 /// A new target or a saved plan beside `Chart.yaml` does not make it another chart.
 fn is_regattas(file: &Path, content: &[u8]) -> bool {
-    let is_a_plan = || {
-        content.starts_with(b"{")
-            && serde_json::from_slice::<Value>(content).is_ok_and(|it| it.get(SAVED_PLAN).is_some())
-    };
-    file.iter().count() == 1 && (manifests::is_configuration(file) || is_a_plan())
+    file.iter().count() == 1
+        && (manifests::is_configuration(file) || manifests::is_a_saved_plan(content))
 }
