@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod demo;
 mod digest;
+mod folder;
 mod lab;
 mod process;
 mod suite;

@@ -62,13 +62,10 @@ pub fn run(regatta: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::demo::source::rehearse;
 
     #[test]
     fn every_edit_fits_the_example() {
-        let folder = tempfile::tempdir().unwrap();
-        let source = Source::copy(EXAMPLE, folder.path()).unwrap();
-        for edit in UPDATE.iter().chain([&BAD_UPDATE]) {
-            source.edit(edit).unwrap();
-        }
+        rehearse(EXAMPLE, UPDATE.iter().chain([&BAD_UPDATE]), &[]);
     }
 }

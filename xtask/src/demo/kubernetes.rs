@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::source::{Edit, Source};
-use super::{Terminal, chapter};
+use super::{Terminal, chapter, expect_image};
 use crate::lab::{Cluster, Kind, Lab, Layout, images};
 
 const EXAMPLE: &str = "shop";
@@ -49,14 +49,7 @@ pub fn run(regatta: &Path) -> Result<()> {
     chapter("4. Ship a release that crashes");
     source.edit(&BAD_UPDATE)?;
     terminal.regatta(&format!("apply shop {APP} --yes --on-failure rollback"), 1)?;
-    let web = lab
-        .api(&context)?
-        .get("/apis/apps/v1/namespaces/shop/deployments/web")?;
-    let image = &web["spec"]["template"]["spec"]["containers"][0]["image"];
-    ensure!(
-        image == images::WEB_2,
-        "the bad release was not rolled back: the image is {image}"
-    );
+    expect_image(lab, &context, "web", images::WEB_2)?;
 
     chapter("5. The last healthy release is back");
     terminal.regatta(&format!("history {APP}"), 0)
@@ -65,14 +58,10 @@ pub fn run(regatta: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::demo::source::rehearse;
 
     #[test]
     fn every_edit_fits_the_example() {
-        let folder = tempfile::tempdir().unwrap();
-        let source = Source::copy(EXAMPLE, folder.path()).unwrap();
-        for edit in UPDATE.iter().chain([&BAD_UPDATE]) {
-            source.edit(edit).unwrap();
-        }
-        source.remove(RETIRED).unwrap();
+        rehearse(EXAMPLE, UPDATE.iter().chain([&BAD_UPDATE]), &[RETIRED]);
     }
 }

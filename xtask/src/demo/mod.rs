@@ -1,6 +1,7 @@
 //! Shows Regatta at work on the examples, in a fresh lab.
 
 mod compose;
+mod fleet;
 mod kubernetes;
 mod source;
 
@@ -18,18 +19,20 @@ use crate::{cargo, process};
 pub enum Part {
     Kubernetes,
     Docker,
+    Fleet,
 }
 
 pub fn run(only: Option<Part>) -> Result<()> {
     let regatta = cargo::build_regatta("dev")?;
-    if only != Some(Part::Docker) {
-        kubernetes::run(&regatta)?;
-    }
-    if only != Some(Part::Kubernetes) {
-        if lab::can_run_node() {
-            compose::run(&regatta)?;
-        } else {
-            println!("\nThe Docker part was skipped: it runs a real engine, which needs root.");
+    let parts = Part::value_variants().iter();
+    for part in parts.filter(|&&part| only.is_none_or(|only| only == part)) {
+        match part {
+            Part::Kubernetes => kubernetes::run(&regatta)?,
+            Part::Docker if lab::can_run_node() => compose::run(&regatta)?,
+            Part::Docker => {
+                println!("\nThe Docker part was skipped: it runs a real engine, which needs root.");
+            }
+            Part::Fleet => fleet::run(&regatta)?,
         }
     }
     println!("\nThat is the demo. `cargo xtask lab` opens a shell in a lab to try more in.");
@@ -59,6 +62,18 @@ impl Terminal<'_> {
         );
         Ok(())
     }
+}
+
+/// Checks a Deployment in the namespace `shop`, so that the demo fails if it tells a false story.
+fn expect_image(lab: &Lab, context: &str, deployment: &str, expected: &str) -> Result<()> {
+    let path = format!("/apis/apps/v1/namespaces/shop/deployments/{deployment}");
+    let live = lab.api(context)?.get(&path)?;
+    let image = &live["spec"]["template"]["spec"]["containers"][0]["image"];
+    ensure!(
+        image == expected,
+        "{deployment} on {context} has the image {image}, not {expected}"
+    );
+    Ok(())
 }
 
 fn chapter(title: &str) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::cargo;
+use crate::{cargo, folder};
 
 /// The file, a text in it, and what that becomes.
 pub type Edit = (&'static str, &'static str, &'static str);
@@ -18,11 +18,7 @@ pub struct Source {
 impl Source {
     pub fn copy(name: &'static str, into: &Path) -> Result<Self> {
         let copy = into.join(name);
-        fs::create_dir(&copy)?;
-        for file in fs::read_dir(cargo::workspace().join("examples").join(name))? {
-            let file = file?;
-            fs::write(copy.join(file.file_name()), fs::read(file.path())?)?;
-        }
+        folder::copy(&cargo::workspace().join("examples").join(name), &copy)?;
         Ok(Self { name, copy })
     }
 
@@ -40,5 +36,22 @@ impl Source {
     pub fn remove(&self, file: &str) -> Result<()> {
         println!("remove {}/{file}", self.name);
         Ok(fs::remove_file(self.copy.join(file))?)
+    }
+}
+
+/// Makes the edits and removals on a copy of the example, and panics at one that does not fit.
+#[cfg(test)]
+pub fn rehearse<'a>(
+    example: &'static str,
+    edits: impl IntoIterator<Item = &'a Edit>,
+    removals: &[&str],
+) {
+    let folder = tempfile::tempdir().unwrap();
+    let source = Source::copy(example, folder.path()).unwrap();
+    for edit in edits {
+        source.edit(edit).unwrap();
+    }
+    for file in removals {
+        source.remove(file).unwrap();
     }
 }

@@ -16,7 +16,7 @@ use self::project::{Model, PLACEHOLDER};
 use super::docker::tool::{App, Selection, Tool};
 use super::report::{self, Table};
 use crate::lab::{Host, Lab, Layout};
-use crate::process;
+use crate::{folder, process};
 
 const GOAL_PERCENT: f64 = 97.0;
 
@@ -134,7 +134,7 @@ impl Trial<'_> {
             name: "project",
             hosts: 1,
         };
-        project::copy(project, app.folder)?;
+        folder::copy(project, app.folder)?;
 
         let config = ["--profile", "*", "config", "--format", "json"];
         let Ok(json) = process::output(&mut app.compose(Host::FIRST, &config)) else {

@@ -44,21 +44,6 @@ pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(projects)
 }
 
-/// Links are resolved or left out, so that nothing written to the copy lands outside it.
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let (from, to) = (entry.path(), to.join(entry.file_name()));
-        if entry.file_type()?.is_dir() {
-            copy(&from, &to)?;
-        } else if from.is_file() {
-            fs::write(to, fs::read(from)?)?;
-        }
-    }
-    Ok(())
-}
-
 /// A project as `docker compose config` gives it.
 pub struct Model(pub Value);
 
