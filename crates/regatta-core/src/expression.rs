@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{EntryExpr, Expr, IdedEntryExpr};
+use cel::common::ast::operators::{INDEX, OPT_INDEX, OPT_SELECT};
+use cel::common::ast::{EntryExpr, Expr, IdedEntryExpr, LiteralValue};
 use cel::parser::PrattParser;
 use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions};
 use serde_json::Value;
@@ -91,6 +92,20 @@ impl Expression {
         Ok(Self { tree, variables })
     }
 
+    /// What it may read, from left to right: each a variable, and the fields that follow it as
+    /// far as they are spelled out.
+    pub fn references(&self) -> Vec<Vec<String>> {
+        let mut found = Vec::new();
+        let mut open = vec![&self.tree];
+        while let Some(tree) = open.pop() {
+            match chain(tree) {
+                Some(names) if self.variables.contains(&names[0]) => found.push(names),
+                _ => open.extend(children(tree).into_iter().rev()),
+            }
+        }
+        found
+    }
+
     /// The value of the expression. Only the variables that it names are read.
     pub fn evaluate(&self, variables: &[(&str, &Value)]) -> Result<Value, ExpressionError> {
         let mut context = Context::with_env(Arc::clone(&ENVIRONMENT));
@@ -107,37 +122,54 @@ impl Expression {
 
 /// Whether `tree` is at most `depth` deep. The parser's own limit misses chains such as `a + b + c`.
 fn fits(tree: &IdedExpr, depth: u16) -> bool {
-    let Some(depth) = depth.checked_sub(1) else {
-        return false;
-    };
-    let child_fits = |child: &IdedExpr| fits(child, depth);
-    let entry_fits = |entry: &IdedEntryExpr| match &entry.expr {
-        EntryExpr::MapEntry(entry) => child_fits(&entry.key) && child_fits(&entry.value),
-        EntryExpr::StructField(field) => child_fits(&field.value),
-    };
+    depth > 0 && children(tree).iter().all(|child| fits(child, depth - 1))
+}
 
+fn children(tree: &IdedExpr) -> Vec<&IdedExpr> {
+    fn parts(entry: &IdedEntryExpr) -> Vec<&IdedExpr> {
+        match &entry.expr {
+            EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
+            EntryExpr::StructField(field) => vec![&field.value],
+        }
+    }
     match &tree.expr {
-        Expr::Call(call) => call
-            .target
-            .as_deref()
-            .into_iter()
+        Expr::Call(call) => (call.target.as_deref().into_iter())
             .chain(&call.args)
-            .all(child_fits),
-        Expr::Comprehension(it) => [
+            .collect(),
+        Expr::Comprehension(it) => vec![
             &it.iter_range,
             &it.accu_init,
             &it.loop_cond,
             &it.loop_step,
             &it.result,
-        ]
-        .into_iter()
-        .all(child_fits),
-        Expr::List(list) => list.elements.iter().all(child_fits),
-        Expr::Map(map) => map.entries.iter().all(entry_fits),
-        Expr::Struct(fields) => fields.entries.iter().all(entry_fits),
-        Expr::Select(select) => child_fits(&select.operand),
-        Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => true,
+        ],
+        Expr::List(list) => list.elements.iter().collect(),
+        Expr::Map(map) => map.entries.iter().flat_map(parts).collect(),
+        Expr::Struct(fields) => fields.entries.iter().flat_map(parts).collect(),
+        Expr::Select(select) => vec![&select.operand],
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
     }
+}
+
+/// The names in `a.b`, `a.?b`, `a['b']` or `has(a.b)`, if that is all that `tree` is.
+fn chain(tree: &IdedExpr) -> Option<Vec<String>> {
+    let (operand, field) = match &tree.expr {
+        Expr::Ident(name) => return Some(vec![name.clone()]),
+        Expr::Select(select) => (&*select.operand, select.field.as_str()),
+        Expr::Call(call) if [INDEX, OPT_INDEX, OPT_SELECT].contains(&call.func_name.as_str()) => {
+            let [operand, key] = &call.args[..] else {
+                return None;
+            };
+            let Expr::Literal(LiteralValue::String(key)) = &key.expr else {
+                return None;
+            };
+            (operand, key.inner())
+        }
+        _ => return None,
+    };
+    let mut names = chain(operand)?;
+    names.push(field.to_owned());
+    Some(names)
 }
 
 /// CEL's type names and function namespaces, which parse as variables.
@@ -271,6 +303,14 @@ mod tests {
         assert_eq!(run("x.?zone.orValue('a')", &x), Ok(json!("a")));
         assert_eq!(run("type(x.name) == string", &x), Ok(json!(true)));
         assert_eq!(run("x", &x), Ok(x));
+    }
+
+    #[test]
+    fn references_go_as_far_as_fields_are_spelled_out() {
+        let source = "has(x.a) ? x.?b.orValue(x['c-d'].e) : x.f.map(it, x[it.g])";
+        let references = Expression::compile(source, &["x"]).unwrap().references();
+        let dotted: Vec<String> = references.iter().map(|names| names.join(".")).collect();
+        assert_eq!(dotted, ["x.a", "x.b", "x.c-d.e", "x.f", "x"]);
     }
 
     #[test]

@@ -20,6 +20,7 @@ pub(crate) use self::digest::digest;
 pub use self::program::Files;
 use self::program::Program;
 use self::shipping::Shipper;
+pub use self::variables::Variables;
 use self::views::Views;
 use crate::manifests::{self, Manifests};
 
@@ -42,6 +43,7 @@ pub struct Options {
     pub app: Option<String>,
     pub profiles: Vec<String>,
     pub env_files: Vec<PathBuf>,
+    pub variables: Variables,
     /// For routes that name no hostname.
     pub domain: Option<String>,
     /// The hosts do not share this machine's files.

@@ -8,7 +8,7 @@ use regatta_core::origin::Place;
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
-use super::{Options, variables};
+use super::{Options, Variables, variables};
 use crate::{manifests, program};
 
 /// In the order in which Compose prefers them.
@@ -31,6 +31,7 @@ pub struct Files {
 pub struct Program {
     pub(super) files: Files,
     flags: Vec<OsString>,
+    variables: Variables,
     folder: Option<PathBuf>,
 }
 
@@ -77,6 +78,11 @@ impl Files {
         Some(Self {
             paths: std::iter::once(main).chain(overlay).collect(),
         })
+    }
+
+    /// The main file, and those that are laid over it. `None` if there is none.
+    pub fn listed(paths: Vec<PathBuf>) -> Option<Self> {
+        (!paths.is_empty()).then_some(Self { paths })
     }
 
     pub(super) fn main(&self) -> &Path {
@@ -129,6 +135,7 @@ impl Program {
         Self {
             files,
             flags,
+            variables: options.variables.clone(),
             folder: None,
         }
     }
@@ -141,6 +148,7 @@ impl Program {
                 paths: self.files.paths.iter().map(absolute).collect(),
             },
             flags: self.flags.clone(),
+            variables: self.variables.clone(),
             folder: Some(self.files.folder()),
         }
     }
@@ -171,6 +179,7 @@ impl Program {
             command
                 .args(start)
                 .args(&self.flags)
+                .envs(&self.variables.0)
                 .envs(variables.iter().cloned());
             if let Some(folder) = &self.folder {
                 command.current_dir(folder);

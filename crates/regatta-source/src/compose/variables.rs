@@ -1,10 +1,12 @@
 //! What Compose's variables did to a project.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use regatta_core::Result;
 use regatta_core::compose::Blank;
+use regatta_core::digest::Digest;
 use regatta_core::mask::is_secret_name;
 use regatta_core::object::{entries, items, text};
 use regatta_core::path::FieldPath;
@@ -12,6 +14,17 @@ use serde_json::{Map, Value, json};
 
 use super::SPENT;
 use super::program::Program;
+
+/// For interpolation. They count before the environment and the project's files of variables.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Variables(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Variables {
+    /// Tells sets apart without showing a value, which may be secret.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Variables({})", Digest::of(&json!(self.0)))
+    }
+}
 
 /// Compose prints a file that it could read again, with `$$` for each `$`.
 pub(super) fn unescape(value: &mut Value) {

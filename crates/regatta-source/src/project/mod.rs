@@ -1,14 +1,36 @@
 //! A project: apps, the targets that each goes to, and how it is rolled out.
 
-use std::collections::BTreeMap;
+mod apps;
+mod definition;
+pub(crate) mod dependencies;
+mod findings;
+mod format;
+mod init;
+mod inputs;
+mod kind;
+mod layer;
+mod names;
+pub(crate) mod reader;
+mod rollout;
+mod shape;
+mod spelling;
+mod stack;
+mod targets;
+#[cfg(test)]
+mod tests;
+mod version;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use regatta_core::Result;
 use regatta_core::digest::Digest;
 use regatta_core::health::Rules;
 use regatta_core::target::{Labels, Target};
 use regatta_core::wave::Strategy;
+use regatta_core::{Error, Result};
 
+pub use self::format::schema;
+pub use self::init::draft;
 use crate::recipe::{Location, Recipe};
 use crate::render::Renderer;
 
@@ -25,6 +47,31 @@ pub struct Project {
     pub apps: Vec<App>,
     pub health: Rules,
     pub notes: Vec<String>,
+    /// The names under `vars`.
+    pub declared_vars: BTreeSet<String>,
+}
+
+impl Project {
+    /// Refuses a variable that nothing declares or refers to. After a slip in its name, the
+    /// default would be deployed.
+    pub fn check_vars(&self, given: &Vars) -> Result<()> {
+        let mut unknown = given.clone();
+        unknown.retain(|name, _| !self.declared_vars.contains(name));
+        for app in &self.apps {
+            if !unknown.is_empty() {
+                let used = app.definition.vars(&unknown);
+                unknown.retain(|name, _| !used.contains_key(name));
+            }
+        }
+        let declared: Vec<&str> = self.declared_vars.iter().map(String::as_str).collect();
+        Error::all(unknown.keys().map(|name| {
+            let hint = findings::closest(name, &declared).map_or_else(
+                || format!("check its name, or write `${{{{ vars.{name} }}}}` in regatta.yaml"),
+                |meant| format!("did you mean `{meant}`?"),
+            );
+            Error::usage(format!("nothing uses the variable `{name}`")).hint(hint)
+        }))
+    }
 }
 
 pub struct App {
@@ -49,6 +96,11 @@ pub trait Definition: Send + Sync {
     /// A digest of every input that any target can get, apart from the values of secrets. `None`
     /// if all targets get the same objects, which then tell the version.
     fn version(&self, vars: &Vars, renderer: &Renderer) -> Result<Option<Digest>>;
+
+    /// Those of the `given` variables that it refers to, for the record.
+    fn vars(&self, _given: &Vars) -> Vars {
+        Vars::new()
+    }
 }
 
 /// Where the targets of a file come from.

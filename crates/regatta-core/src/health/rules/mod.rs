@@ -6,6 +6,7 @@ mod tests;
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -23,11 +24,13 @@ static BUILT_IN: LazyLock<Vec<Entry>> = LazyLock::new(|| {
 
 /// How to judge a kind, as a user writes it. The first test that holds decides, in the order of
 /// these fields. If none does, the object is progressing.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "HealthRule")]
 pub struct Rule {
     /// The API group, with no version. Empty for the core group.
     group: String,
+    /// A kind, or a list of kinds.
     kind: Kinds,
     /// It waits for a person.
     suspended: Option<Test>,
@@ -37,12 +40,13 @@ pub struct Rule {
     progressing: Option<Test>,
     /// It is broken, but may recover.
     degraded: Option<Test>,
+    /// It works.
     healthy: Test,
     /// An expression for the text to show.
     reason: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`kind` must be a kind or a list of kinds")]
 enum Kinds {
     One(String),
@@ -50,7 +54,7 @@ enum Kinds {
 }
 
 /// YAML reads an unquoted `true` as a boolean, though it is also good CEL.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "a test must be a CEL expression in a string, or true or false"
