@@ -251,11 +251,11 @@ fn has_marks(value: &Value) -> bool {
     any_text(value, &|text| text.contains(OPEN))
 }
 
-fn any_text(value: &Value, test: &impl Fn(&str) -> bool) -> bool {
+fn any_text(value: &Value, holds: &impl Fn(&str) -> bool) -> bool {
     match value {
-        Value::String(text) => test(text),
-        Value::Array(items) => items.iter().any(|item| any_text(item, test)),
-        Value::Object(fields) => (fields.iter()).any(|(key, it)| test(key) || any_text(it, test)),
+        Value::String(text) => holds(text),
+        Value::Array(items) => items.iter().any(|item| any_text(item, holds)),
+        Value::Object(fields) => (fields.iter()).any(|(key, it)| holds(key) || any_text(it, holds)),
         _ => false,
     }
 }

@@ -105,8 +105,8 @@ impl<'a> Unplaced<'a> {
         };
         findings.keep(&self.path, named);
 
-        let mut names = entries(&spellings.written["apps"]).map(|(other, _)| other);
-        if let Some(twin) = names.find(|it| *it < name && typed_key(it) == typed_key(name)) {
+        let mut others = entries(&spellings.written["apps"]).map(|(other, _)| other);
+        if let Some(twin) = others.find(|it| *it < name && typed_key(it) == typed_key(name)) {
             let error = Error::new(format!("to YAML, `{name}` and `{twin}` are the same"));
             findings.error(&self.path, error.hint("rename one of the two apps"));
         }

@@ -174,7 +174,7 @@ pub(super) struct Settings {
     pub ignore: Option<Vec<String>>,
     /// Whether `${{ }}` is filled in in the objects too.
     pub expressions: Option<bool>,
-    /// Whether drift is undone without being asked for.
+    /// Whether unattended runs undo drift. `apply` always undoes the drift that it shows.
     pub correct_drift: Option<bool>,
     /// How long to wait for health, such as `10m`.
     pub timeout: Option<String>,

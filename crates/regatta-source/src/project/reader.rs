@@ -78,8 +78,8 @@ pub(super) fn file_named(folder: &Path, names: &[&str]) -> Option<PathBuf> {
     let mut files: Vec<PathBuf> = entries.filter(|it| has_name(it, names)).collect();
     files.retain(|file| !file.is_dir() && Project::find(file).is_some());
     files.sort_unstable_by(|a, b| b.cmp(a));
-    let named = |name| files.iter().find(|file| has_name(file, &[name])).cloned();
-    names.iter().copied().find_map(named)
+    let find = |name| files.iter().find(|file| has_name(file, &[name])).cloned();
+    names.iter().copied().find_map(find)
 }
 
 fn has_name(file: &Path, names: &[&str]) -> bool {
