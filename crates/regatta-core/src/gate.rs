@@ -30,11 +30,12 @@ pub struct Pause {
     pub reason: String,
 }
 
-/// What was paused. A release that has never been deployed takes up the pauses that cover it.
+/// What was paused. A release that has never been deployed takes up the pauses of its app and its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
     Release,
+    Wave,
     App,
     Target,
 }
@@ -105,7 +106,9 @@ impl Hold {
     /// Whether it is about one target, so that the wave's `tolerate` may cover it.
     pub fn is_local(&self) -> bool {
         match self {
-            Self::Paused(Pause { scope, .. }) | Self::PausedInFile(scope) => *scope != Scope::App,
+            Self::Paused(Pause { scope, .. }) | Self::PausedInFile(scope) => {
+                matches!(scope, Scope::Release | Scope::Target)
+            }
             Self::Approval { .. } => false,
             Self::Schedule { wave, .. } => wave.is_none(),
         }
@@ -116,6 +119,7 @@ impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Release => "release",
+            Self::Wave => "wave",
             Self::App => "app",
             Self::Target => "target",
         })

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -165,7 +166,8 @@ impl fmt::Display for Handle {
 pub struct Object {
     /// Its namespace is the one that was written, until the object is placed on a target.
     pub id: ObjectId,
-    body: Value,
+    /// Many releases may have it.
+    body: Arc<Value>,
     digest: Digest,
     origin: Origin,
 }
@@ -186,7 +188,7 @@ impl Object {
         Ok(Self {
             id,
             digest: Digest::of(&body),
-            body,
+            body: body.into(),
             origin,
         })
     }
@@ -201,7 +203,7 @@ impl Object {
         Self {
             id: self.id.clone(),
             digest: Digest::of(&body),
-            body,
+            body: body.into(),
             origin: self.origin.clone(),
         }
     }
@@ -218,7 +220,7 @@ impl Object {
 
     /// The body, with the namespace that the object was placed in.
     pub fn placed_body(&self) -> Value {
-        let mut body = self.body.clone();
+        let mut body = self.body().clone();
         let path = FieldPath::of(&["metadata", "namespace"]);
         match self.id.namespace.as_str() {
             "" => drop(path.remove(&mut body)),

@@ -28,6 +28,16 @@ pub struct Address {
 }
 
 impl Address {
+    /// The error that there is no such release.
+    pub fn missing(&self) -> Error {
+        Error::new(format!(
+            "there is no release {} {}",
+            self.app,
+            self.whereabouts()
+        ))
+        .hint("check --app, and -n and --context, or --host")
+    }
+
     /// Such as "in namespace shop on eu-1".
     pub fn whereabouts(&self) -> String {
         match self.namespace.as_str() {
@@ -231,6 +241,18 @@ pub struct Counts {
     pub replace: usize,
     pub delete: usize,
     pub unchanged: usize,
+}
+
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, counts| Self {
+            create: sum.create + counts.create,
+            update: sum.update + counts.update,
+            replace: sum.replace + counts.replace,
+            delete: sum.delete + counts.delete,
+            unchanged: sum.unchanged + counts.unchanged,
+        })
+    }
 }
 
 impl Counts {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::error::{Category, Error};
 use crate::field::Field;
 use crate::health::Outlook;
 use crate::object::ObjectId;
@@ -15,7 +16,7 @@ use crate::survey::{Addition, Fate, Finding, Gap, Retired, Survey, Trial};
 use crate::wait::Sighting;
 
 /// A release is in the first of these states that holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Unreachable,
@@ -30,6 +31,14 @@ pub enum State {
 }
 
 impl State {
+    pub fn of_error(error: &Error) -> Self {
+        if error.is(Category::Unreachable) {
+            Self::Unreachable
+        } else {
+            Self::Failed
+        }
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Unreachable => "unreachable",
@@ -54,7 +63,9 @@ pub struct Facts<'a> {
 }
 
 impl Facts<'_> {
-    pub fn of_plan(plan: &Plan) -> Self {
+    pub fn of_plan(plan: &Plan, record: Option<&Record>) -> Self {
+        let versions = (plan.desired.provenance.version).zip(record.and_then(Record::current));
+        let is_behind = versions.is_some_and(|(version, current)| version != current.version);
         let is_drift = |action: &Action| match action {
             Action::Create { drift, .. } => *drift,
             Action::Delete => false,
@@ -64,10 +75,11 @@ impl Facts<'_> {
             }
         };
         Self {
-            source_moved: !plan
-                .changes
-                .iter()
-                .all(|change| is_drift(&change.preview.action)),
+            source_moved: is_behind
+                || !plan
+                    .changes
+                    .iter()
+                    .all(|change| is_drift(&change.preview.action)),
             drifted: !plan.changes.is_empty(),
             sightings: &[],
         }

@@ -83,9 +83,7 @@ impl Store<'_> {
         else {
             return Ok(None);
         };
-        let record =
-            decode([newest]).and_then(|packed| Record::from_json(&packing::unpack(&packed)?));
-        let record = record.map_err(|error| {
+        let record = record_in(newest).map_err(|error| {
             error.context(format!(
                 "cannot read the record, volume {}",
                 text(&newest["Name"])
@@ -93,6 +91,17 @@ impl Store<'_> {
         })?;
         let layout = serde_json::from_str(text(&newest["Labels"][LAYOUT])).unwrap_or_default();
         Ok(Some((number(newest, NUMBER), record, layout)))
+    }
+
+    /// The newest record of every app on these hosts that can be read.
+    pub async fn all(hosts: &[Host]) -> Result<Vec<Record>> {
+        let copies = try_join_all(hosts.iter().map(|host| labelled(host, RECORD_OF))).await?;
+        let mut copies = copies.concat();
+        copies.sort_by_key(|volume| number(volume, NUMBER));
+        let newest: BTreeMap<_, _> = (copies.iter())
+            .map(|volume| (text(&volume["Labels"][RECORD_OF]), volume))
+            .collect();
+        Ok(newest.into_values().flat_map(record_in).collect())
     }
 
     /// Stores state number `next`. False unless the one before it is the newest.
@@ -198,9 +207,7 @@ impl Store<'_> {
     }
 
     async fn list(&self, host: &Host, label: &str) -> Result<Vec<Value>> {
-        let request = Request::get(&["volumes"])
-            .filters(&json!({"label": [format!("{label}={}", self.app)]}));
-        Ok(items(&host.engine.json(request.urgent()).await?["Volumes"]).to_vec())
+        labelled(host, &format!("{label}={}", self.app)).await
     }
 }
 
@@ -222,6 +229,15 @@ async fn remove(host: &Host, volumes: impl IntoIterator<Item = &Value>) -> Resul
         host.engine.find(request).await?;
     }
     Ok(())
+}
+
+async fn labelled(host: &Host, selector: &str) -> Result<Vec<Value>> {
+    let request = Request::get(&["volumes"]).filters(&json!({"label": [selector]}));
+    Ok(items(&host.engine.json(request.urgent()).await?["Volumes"]).to_vec())
+}
+
+fn record_in(volume: &Value) -> Result<Record> {
+    Record::from_json(&packing::unpack(&decode([volume])?)?)
 }
 
 fn number(volume: &Value, label: &str) -> u64 {

@@ -17,12 +17,13 @@ use crate::Engine;
 const MOST_TRIES: usize = 20;
 
 impl Engine<'_> {
-    /// Also while a run holds the lock, which takes the new gates up. False if nothing changed.
+    /// Also while a run holds the lock, which takes the new gates up. Gives whether
+    /// anything changed, and the gates as they are now.
     pub async fn edit_gates(
         &self,
         project: Option<&str>,
         edit: impl Fn(&mut Gates),
-    ) -> Result<bool> {
+    ) -> Result<(bool, Gates)> {
         self.amend(|record| {
             let before = record.gates.clone();
             edit(&mut record.gates);
@@ -66,7 +67,7 @@ impl Engine<'_> {
         Ok(None)
     }
 
-    async fn amend(&self, edit: impl Fn(&mut Record)) -> Result<bool> {
+    async fn amend(&self, edit: impl Fn(&mut Record)) -> Result<(bool, Gates)> {
         for _ in 0..MOST_TRIES {
             let (before, token) = match self.driver.read_record().await? {
                 Some(stored) => (stored.record, Some(stored.token)),
@@ -75,11 +76,11 @@ impl Engine<'_> {
             let mut record = before.clone();
             edit(&mut record);
             if record == before {
-                return Ok(false);
+                return Ok((false, record.gates));
             }
             let swapped = self.driver.swap_record(&record, token.as_ref()).await?;
             if swapped.is_some() {
-                return Ok(true);
+                return Ok((true, record.gates));
             }
         }
         Err(Error::new("the release's record keeps changing").hint("run this again"))

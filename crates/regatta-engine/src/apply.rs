@@ -52,6 +52,8 @@ pub struct Report {
     /// What a person has to do, if the release is held.
     pub holds: Vec<String>,
     pub error: Option<Error>,
+    /// An object did not work when the run began.
+    pub found_unready: bool,
 }
 
 impl Engine<'_> {
@@ -82,6 +84,7 @@ impl Engine<'_> {
             stream::empty().boxed()
         };
         let first = sightings.try_next().await?.unwrap_or_default();
+        let found_unready = first.iter().any(is_unready);
         let mut tally = Tally::default();
         if !waits {
             tally.holds = remaining_holds(plan, &first)?;
@@ -128,6 +131,7 @@ impl Engine<'_> {
             .unwrap_or_else(PoisonError::into_inner);
         tally.errors.extend(trouble.err());
         let mut report = self.conclude(prepared, tally, graph.nodes().len(), waits);
+        report.found_unready = found_unready;
         if let Some(lock) = &lock {
             // A lease that ran out says nothing against the revision, so it starts no rollback.
             if report.outcome == Outcome::Failed && lock.check().is_err() {
@@ -263,6 +267,7 @@ impl Engine<'_> {
             progress,
             holds,
             error,
+            found_unready: false,
         }
     }
 }

@@ -8,7 +8,7 @@ use regatta_core::binding::Binding;
 use regatta_core::desired::{Desired, Provenance};
 use regatta_core::driver::{Depth, Stored};
 use regatta_core::ignore::Ignore;
-use regatta_core::plan::{Plan, Verb};
+use regatta_core::plan::{Plan, Preview, Verb};
 use regatta_core::planner::{Permits, Planner};
 use regatta_core::record::{Outcome, Purpose, Record, Revision};
 use regatta_core::{Error, Result};
@@ -50,9 +50,10 @@ impl Request {
     }
 
     /// Undoes a failed run. Whatever that run was allowed to do may be undone, however much it is.
-    pub fn undoing(failed: &Plan) -> Self {
-        let previews = failed.changes.iter().map(|change| &change.preview);
-        let replaced = previews.filter(|preview| preview.action.verb() == Verb::Replace);
+    pub fn undoing(failed: &[Preview]) -> Self {
+        let replaced = failed
+            .iter()
+            .filter(|preview| preview.action.verb() == Verb::Replace);
         let replace = replaced.map(|preview| (&preview.id).into()).collect();
         Self::new(
             Intent::Recover,
@@ -218,7 +219,7 @@ impl Engine<'_> {
     fn destination<'r>(&self, record: Option<&'r Record>, intent: &Intent) -> Result<&'r Revision> {
         let record = record
             .filter(|record| record.current().is_some())
-            .ok_or_else(|| self.no_release())?;
+            .ok_or_else(|| self.driver.address().missing())?;
         match intent {
             Intent::Rollback(Some(number)) => record.revision(*number),
             Intent::Recover => record.last_healthy().ok_or_else(|| no_refuge(record)),
@@ -227,16 +228,6 @@ impl Engine<'_> {
                     .hint("`regatta history` lists the revisions; name one with --to")
             }),
         }
-    }
-
-    pub(crate) fn no_release(&self) -> Error {
-        let address = self.driver.address();
-        let message = format!(
-            "there is no release {} {}",
-            address.app,
-            address.whereabouts()
-        );
-        Error::new(message).hint("check --app, and -n and --context, or --host")
     }
 }
 

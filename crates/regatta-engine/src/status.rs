@@ -131,7 +131,7 @@ impl Engine<'_> {
         let history = stored.map(|stored| stored.record.history(self.driver.now()));
         history
             .filter(|revisions| !revisions.is_empty())
-            .ok_or_else(|| self.no_release())
+            .ok_or_else(|| self.driver.address().missing())
     }
 
     /// `contents` remembers the revision that was loaded last.
@@ -197,7 +197,11 @@ impl Engine<'_> {
                     && !matches!(seen.finding, Finding::Same)
                     && !before.contains(&seen.object.digest())
             };
+            let hooks =
+                |of: &Desired| -> HashSet<_> { of.hooks.iter().map(|it| it.digest()).collect() };
             source_moved = source.objects.len() != revision.objects.len()
+                || source.home != revision.home
+                || hooks(source) != hooks(revision)
                 || compared.declared.iter().any(is_change);
         }
         Ok(Reading {

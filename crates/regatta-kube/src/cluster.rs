@@ -1,31 +1,50 @@
 //! A connected cluster, and where on it a release lives.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use regatta_core::desired::Scopes;
+use regatta_core::driver::Stored;
 use regatta_core::health::Rules;
 use regatta_core::object::Object;
 use regatta_core::record::Record;
 use regatta_core::{Error, Result};
+use tokio::sync::OnceCell;
 
-use crate::api::Api;
+use crate::api::{Api, Failure, Request};
 use crate::discovery::{Discovery, Resource};
 use crate::kubeconfig::Context;
-use crate::marks::{Owner, People, dns_label};
+use crate::marks::{Owner, dns_label};
+use crate::metadata::{Metadata, Partial};
 use crate::release::Release;
-use crate::store;
+use crate::shared::{Records, Shared};
+use crate::{helm, store};
 
 pub struct Cluster {
     pub(crate) name: String,
-    pub(crate) api: Api,
+    pub(crate) api: Arc<Api>,
     default_namespace: String,
-    discovery: RwLock<Arc<Discovery>>,
+    discovery: Arc<RwLock<Arc<Discovery>>>,
+    pub(crate) version: Arc<OnceCell<String>>,
+    shared: RwLock<Option<Arc<Shared>>>,
+    pub(crate) helm_releases: helm::Releases,
 }
 
 pub struct Settings {
     /// Globs of the field managers that stand for people.
     pub people: Vec<String>,
     pub health_rules: Rules,
+    pub foreseen: Vec<Foreseen>,
+}
+
+/// What an app that this one depends on is about to bring to the cluster.
+#[derive(Clone)]
+pub struct Foreseen {
+    pub app: String,
+    /// Its definitions and namespaces that are new or change.
+    pub objects: Vec<Arc<Object>>,
+    /// The namespace of its record.
+    pub namespace: String,
 }
 
 /// The namespace of a release's record, and of its objects that name none.
@@ -59,17 +78,50 @@ impl Cluster {
         let default_namespace = config.default_namespace.clone();
         let connect = async {
             let api = Api::new(config).await?;
-            let discovery = Arc::new(Discovery::fetch(&api).await?).into();
+            let discovery = Arc::new(Discovery::fetch(&api).await?);
             Ok(Arc::new(Self {
                 name: name.clone(),
-                api,
+                api: Arc::new(api),
                 default_namespace,
-                discovery,
+                discovery: Arc::new(discovery.into()),
+                version: Arc::default(),
+                shared: RwLock::default(),
+                helm_releases: helm::Releases::default(),
             }))
         };
         connect
             .await
             .map_err(|error: Error| error.context(format!("target {name}")))
+    }
+
+    /// The same connection, on which the releases of `apps` read together, once, until
+    /// [`Self::stop_sharing`].
+    pub fn sharing(&self, apps: Vec<String>) -> Arc<Self> {
+        Arc::new(Self {
+            name: self.name.clone(),
+            api: Arc::clone(&self.api),
+            default_namespace: self.default_namespace.clone(),
+            discovery: Arc::clone(&self.discovery),
+            version: Arc::clone(&self.version),
+            shared: Some(Arc::new(Shared::new(apps))).into(),
+            helm_releases: helm::Releases::default(),
+        })
+    }
+
+    pub fn stop_sharing(&self) {
+        *self.shared.write().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
+    /// Every readable record with its namespace, while reads are shared and the user may list them.
+    pub async fn records(&self) -> Result<Vec<(String, Record)>> {
+        let all = self.shared_records().await?.unwrap_or_default();
+        let readable = all.iter().filter_map(|(owner, stored)| {
+            Some((
+                owner.namespace.clone(),
+                stored.as_ref().ok()?.record.clone(),
+            ))
+        });
+        Ok(readable.collect())
     }
 
     pub fn name(&self) -> &str {
@@ -109,7 +161,7 @@ impl Cluster {
         if home.by_hand || self.record(app, &home.namespace).await?.is_some() {
             return Ok(());
         }
-        for namespace in store::namespaces_with_record(&self.api, app).await? {
+        for namespace in self.namespaces_with_record(app).await? {
             let record = self.record(app, &namespace).await?;
             if record.is_some_and(|record| record.placed_by_hand && record.current().is_some()) {
                 let here = &home.namespace;
@@ -137,7 +189,7 @@ impl Cluster {
             return Ok(home(default));
         }
         let mut elsewhere = Vec::new();
-        for namespace in store::namespaces_with_record(&self.api, app).await? {
+        for namespace in self.namespaces_with_record(app).await? {
             let record = self.record(app, &namespace).await?;
             // What is left of a destroyed release does not stand in the way of a new one.
             let counts = |record: &Record| opening != Opening::Apply || record.current().is_some();
@@ -169,13 +221,62 @@ impl Cluster {
         }
     }
 
-    async fn record(&self, app: &str, namespace: &str) -> Result<Option<Record>> {
+    pub async fn record(&self, app: &str, namespace: &str) -> Result<Option<Record>> {
         let owner = Owner {
             app: app.to_owned(),
             namespace: namespace.to_owned(),
         };
-        let stored = store::read(&self.api, &owner).await?;
-        Ok(stored.map(|stored| stored.record))
+        Ok(self.stored(&owner).await?.map(|stored| stored.record))
+    }
+
+    pub(crate) async fn stored(&self, owner: &Owner) -> Result<Option<Stored>> {
+        match self.shared_records().await? {
+            Some(all) => all.get(owner).cloned().transpose(),
+            None => store::read(&self.api, owner).await,
+        }
+    }
+
+    async fn namespaces_with_record(&self, app: &str) -> Result<Vec<String>> {
+        let Some(all) = self.shared_records().await? else {
+            return store::namespaces_with_record(&self.api, app).await;
+        };
+        let owners = all.keys().filter(|owner| owner.app == app);
+        let namespaces: BTreeSet<_> = owners.map(|owner| owner.namespace.clone()).collect();
+        Ok(Vec::from_iter(namespaces))
+    }
+
+    /// The objects of one kind in `namespace` that have the marks of `owner`. None without the right.
+    pub(crate) async fn marked(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        owner: &Owner,
+    ) -> Result<Vec<Metadata>> {
+        if let Some(shared) = self.shared()
+            && let Some(mut all) = shared.objects(&self.api, resource, owner).await?
+        {
+            all.retain(|object| object.namespace == namespace);
+            return Ok(all);
+        }
+        let request = Request::get(resource.collection(namespace))
+            .query("labelSelector", owner.selector())
+            .metadata_only();
+        match self.api.list::<Partial>(&request).await {
+            Ok(listing) => Ok(listing.items.into_iter().map(|it| it.metadata).collect()),
+            Err(Failure::Refused(_)) => Ok(Vec::new()),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn shared_records(&self) -> Result<Option<Records>> {
+        match self.shared() {
+            Some(shared) => shared.records(&self.api).await,
+            None => Ok(None),
+        }
+    }
+
+    fn shared(&self) -> Option<Arc<Shared>> {
+        (self.shared.read().unwrap_or_else(PoisonError::into_inner)).clone()
     }
 
     pub fn release(self: &Arc<Self>, app: &str, home: Home, settings: Settings) -> Release {
@@ -183,13 +284,7 @@ impl Cluster {
             app: app.to_owned(),
             namespace: home.namespace,
         };
-        Release::new(
-            Arc::clone(self),
-            owner,
-            home.by_hand,
-            People::new(&settings.people),
-            settings.health_rules,
-        )
+        Release::new(Arc::clone(self), owner, home.by_hand, settings)
     }
 
     pub(crate) fn discovery(&self) -> Arc<Discovery> {
@@ -211,6 +306,10 @@ impl Cluster {
     }
 
     /// Asks again which kinds there are, after something may have added some.
+    pub async fn refresh_kinds(&self) -> Result<()> {
+        self.rediscover().await.map(drop)
+    }
+
     pub(crate) async fn rediscover(&self) -> Result<Arc<Discovery>> {
         let fresh = Arc::new(Discovery::fetch(&self.api).await?);
         *self

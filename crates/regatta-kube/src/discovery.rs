@@ -1,7 +1,7 @@
 //! Which kinds a cluster serves, and at which paths.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regatta_core::object::{Object, ObjectId, group_of, items, text};
@@ -108,6 +108,7 @@ pub struct Discovery {
     resources: Vec<Arc<Resource>>,
     /// Groups whose API service does not answer. What they hold is unknown, not nothing.
     down: HashSet<String>,
+    api_versions: OnceLock<Arc<BTreeSet<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -216,6 +217,18 @@ impl Discovery {
         };
         self.exactly(api_version, kind)
             .or_else(|| self.resources.iter().find(same).cloned())
+    }
+
+    /// Each version, and each kind after its version, as charts ask for them.
+    pub fn api_versions(&self) -> Arc<BTreeSet<String>> {
+        let names = |resource: &Arc<Resource>| {
+            let Resource {
+                api_version, kind, ..
+            } = &**resource;
+            [api_version.clone(), format!("{api_version}/{kind}")]
+        };
+        let all = || Arc::new(self.resources.iter().flat_map(names).collect());
+        Arc::clone(self.api_versions.get_or_init(all))
     }
 
     pub fn is_down(&self, group: &str) -> bool {

@@ -1,5 +1,6 @@
-//! Picks a context from the kubeconfig, found as kubectl finds it.
+//! Picks contexts from the kubeconfig, found as kubectl finds it.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -8,10 +9,12 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use kube_client::Config;
 use kube_client::config::{KubeConfigOptions, Kubeconfig};
+use regatta_core::printable::listed;
 use regatta_core::{Error, Result};
 use wildmatch::WildMatch;
 
-const MOST_NAMES_LISTED: usize = 12;
+/// The name of the cluster that this process runs in, where there is no kubeconfig.
+pub const IN_CLUSTER: &str = "in-cluster";
 
 /// A cluster and the credentials for it, not yet connected.
 pub struct Context {
@@ -19,70 +22,105 @@ pub struct Context {
     pub(crate) config: Config,
 }
 
-impl Context {
+/// The contexts that there are to choose from. In a pod with no kubeconfig, that is its own cluster.
+pub struct Contexts(Option<Kubeconfig>);
+
+impl Contexts {
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        load(file).map(Self)
+    }
+
     /// Whether there is any cluster to be had.
-    pub fn is_configured() -> bool {
+    pub fn are_configured() -> bool {
         !matches!(load(None), Ok(None)) || Config::incluster().is_ok()
     }
 
-    /// The one context that `globs` match; with no glob, `preferred` if there is such a context,
-    /// else the current one.
-    pub async fn select(
-        file: Option<&Path>,
-        globs: &[String],
-        preferred: Option<&str>,
-    ) -> Result<Self> {
-        let Some(kubeconfig) = load(file)? else {
-            let config = Config::incluster().ok().filter(|_| globs.is_empty());
-            let config = config.ok_or_else(|| {
-                Error::new("there is no kubeconfig")
-                    .hint("pass --kubeconfig FILE, or set KUBECONFIG")
-            })?;
-            return Ok(Self {
-                name: "in-cluster".to_owned(),
-                config,
-            });
-        };
-        let is_known = |name: &&str| {
-            kubeconfig
-                .contexts
-                .iter()
-                .any(|context| context.name == *name)
-        };
-        let name = match preferred.filter(is_known) {
-            Some(name) if globs.is_empty() => name.to_owned(),
-            _ => pick(&kubeconfig, globs)?,
-        };
-        let options = KubeConfigOptions {
-            context: Some(name.clone()),
-            ..KubeConfigOptions::default()
-        };
-        let has_own_proxy = names_a_proxy(&kubeconfig, &name);
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
-            .await
-            .map_err(|error| {
-                Error::new(format!("cannot use context {name}: {error}"))
-                    .hint("correct it in the kubeconfig")
-            })?;
-        // The library falls back on `HTTPS_PROXY`, and knows of no exceptions to it.
-        let exceptions = env::var("NO_PROXY").or_else(|_| env::var("no_proxy"));
-        if !has_own_proxy
-            && is_reached_directly(&config.cluster_url, &exceptions.unwrap_or_default())
-        {
-            config.proxy_url = None;
+    pub fn names(&self) -> Vec<String> {
+        match &self.0 {
+            Some(all) => all.contexts.iter().map(|it| it.name.clone()).collect(),
+            None => Vec::from_iter(self.current()),
         }
-        Ok(Self { name, config })
+    }
+
+    pub fn current(&self) -> Option<String> {
+        match &self.0 {
+            Some(all) => all.current_context.clone().filter(|name| !name.is_empty()),
+            None => Config::incluster().ok().map(|_| IN_CLUSTER.to_owned()),
+        }
+    }
+
+    /// The names that `globs` match, in order; with no glob, the current one.
+    pub fn matching(&self, globs: &[String]) -> Result<Vec<String>> {
+        let (names, current) = (self.names(), Vec::from_iter(self.current()));
+        let mut matched = BTreeSet::new();
+        for glob in if globs.is_empty() { &current } else { globs } {
+            let pattern = WildMatch::new(glob);
+            let mut found = names.iter().filter(|name| pattern.matches(name)).peekable();
+            if found.peek().is_none() {
+                return Err(self.lacks(&format!("no context in the kubeconfig matches `{glob}`")));
+            }
+            matched.extend(found.cloned());
+        }
+        if matched.is_empty() {
+            return Err(self.lacks("the kubeconfig has no current context"));
+        }
+        Ok(Vec::from_iter(matched))
+    }
+
+    /// The context `name`, for the target that goes by `target`.
+    pub async fn context(&self, name: &str, target: &str) -> Result<Context> {
+        let missing = || self.lacks(&format!("the kubeconfig has no context {name}"));
+        let config = match &self.0 {
+            Some(all) => configure(excerpt(all, name).ok_or_else(missing)?).await,
+            None if name == IN_CLUSTER => Config::incluster().map_err(|error| error.to_string()),
+            None => return Err(missing()),
+        };
+        let config = config.map_err(|error| {
+            Error::new(format!("cannot use context {name}: {error}"))
+                .hint("correct it in the kubeconfig")
+        })?;
+        let name = target.to_owned();
+        Ok(Context { name, config })
+    }
+
+    fn lacks(&self, problem: &str) -> Error {
+        match (&self.0, &self.names()[..]) {
+            (None, _) => Error::new("there is no kubeconfig")
+                .hint("pass --kubeconfig FILE, or set KUBECONFIG"),
+            (_, []) => Error::new(problem).hint("add a context to it"),
+            (_, names) => Error::new(problem).hint(format!("its contexts are {}", listed(names))),
+        }
     }
 }
 
-fn names_a_proxy(kubeconfig: &Kubeconfig, context: &str) -> bool {
-    let proxy = || {
-        let context = kubeconfig.contexts.iter().find(|it| it.name == context)?;
-        let name = &context.context.as_ref()?.cluster;
-        let cluster = kubeconfig.clusters.iter().find(|it| it.name == *name)?;
-        cluster.cluster.as_ref()?.proxy_url.as_ref()
-    };
-    proxy().is_some_and(|url| !url.is_empty())
+/// One context with its cluster and its user. A kubeconfig may have a thousand.
+fn excerpt(all: &Kubeconfig, name: &str) -> Option<Kubeconfig> {
+    let named = all.contexts.iter().find(|it| it.name == name)?;
+    let context = named.context.clone().unwrap_or_default();
+    let cluster = all.clusters.iter().find(|it| it.name == context.cluster);
+    let user = (all.auth_infos.iter()).find(|it| Some(&it.name) == context.user.as_ref());
+    Some(Kubeconfig {
+        current_context: Some(name.to_owned()),
+        contexts: vec![named.clone()],
+        clusters: Vec::from_iter(cluster.cloned()),
+        auth_infos: Vec::from_iter(user.cloned()),
+        ..Kubeconfig::default()
+    })
+}
+
+async fn configure(excerpt: Kubeconfig) -> Result<Config, String> {
+    let has_own_proxy = (excerpt.clusters.iter())
+        .filter_map(|named| named.cluster.as_ref()?.proxy_url.as_ref())
+        .any(|url| !url.is_empty());
+    let mut config = Config::from_custom_kubeconfig(excerpt, &KubeConfigOptions::default())
+        .await
+        .map_err(|error| error.to_string())?;
+    // The library falls back on `HTTPS_PROXY`, and knows of no exceptions to it.
+    let exceptions = env::var("NO_PROXY").or_else(|_| env::var("no_proxy"));
+    if !has_own_proxy && is_reached_directly(&config.cluster_url, &exceptions.unwrap_or_default()) {
+        config.proxy_url = None;
+    }
+    Ok(config)
 }
 
 /// Whether `HTTPS_PROXY` does not apply. As in kubectl, it never applies to this machine.
@@ -125,53 +163,6 @@ fn load(file: Option<&Path>) -> Result<Option<Kubeconfig>> {
         })?);
     }
     Ok(merged)
-}
-
-fn pick(kubeconfig: &Kubeconfig, globs: &[String]) -> Result<String> {
-    let names: Vec<&str> = kubeconfig
-        .contexts
-        .iter()
-        .map(|context| context.name.as_str())
-        .collect();
-    let choices = || format!("pass --context with one of: {}", listed(&names));
-    let current = Vec::from_iter(
-        kubeconfig
-            .current_context
-            .clone()
-            .filter(|name| !name.is_empty()),
-    );
-    let mut matched = Vec::new();
-    for glob in if globs.is_empty() { &current } else { globs } {
-        let pattern = WildMatch::new(glob);
-        if !names.iter().any(|name| pattern.matches(name)) {
-            return Err(
-                Error::new(format!("no context in the kubeconfig matches `{glob}`"))
-                    .hint(choices()),
-            );
-        }
-        matched.extend(names.iter().copied().filter(|name| pattern.matches(name)));
-    }
-    matched.sort_unstable();
-    matched.dedup();
-    match matched[..] {
-        [name] => Ok(name.to_owned()),
-        [] => Err(Error::new("the kubeconfig has no current context").hint(choices())),
-        _ => Err(Error::usage(format!(
-            "--context matches several contexts: {}",
-            listed(&matched)
-        ))
-        .hint("a run has one target; name one of them")),
-    }
-}
-
-fn listed(names: &[&str]) -> String {
-    match names.split_at_checked(MOST_NAMES_LISTED) {
-        Some((first, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", first.join(", "), rest.len())
-        }
-        _ if names.is_empty() => "(it has none)".to_owned(),
-        _ => names.join(", "),
-    }
 }
 
 #[cfg(test)]

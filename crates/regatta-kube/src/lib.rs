@@ -25,6 +25,6 @@ mod store;
 mod watch;
 
 pub use cluster::{Cluster, Foreseen, Home, Opening, Settings};
-pub use kubeconfig::{Context, Contexts};
+pub use kubeconfig::{Context, Contexts, IN_CLUSTER};
 pub use marks::{PEOPLE, dns_label};
 pub use release::Release;

@@ -35,7 +35,7 @@ const PREDECESSORS: [&str; 7] = [
 ];
 
 /// A release, as its objects name it: by its app and the namespace of its record.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub app: String,
     pub namespace: String,
@@ -64,6 +64,10 @@ impl Owner {
         manager.truncate(manager.floor_char_boundary(LONGEST_MANAGER));
         manager
     }
+}
+
+pub fn selector_of_any(apps: &[String]) -> String {
+    format!("{APP} in ({})", apps.join(","))
 }
 
 pub fn is_mark(path: &FieldPath) -> bool {

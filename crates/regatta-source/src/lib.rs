@@ -8,6 +8,7 @@ pub mod project;
 pub mod recipe;
 pub mod render;
 mod scalar;
+pub mod single;
 pub mod template;
 mod tree;
 pub mod values;

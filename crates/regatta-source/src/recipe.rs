@@ -147,6 +147,10 @@ impl Source {
 }
 
 impl Recipe {
+    pub fn is_chart(&self) -> bool {
+        matches!(self.source, Source::Chart(_))
+    }
+
     pub fn new(source: Source, location: Location) -> Self {
         Self {
             source,

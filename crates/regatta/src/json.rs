@@ -1,27 +1,60 @@
 //! The JSON that scripts rely on. Keys may be added, and none may go.
 
+use std::cell::Cell;
+
 use regatta_core::Error;
-use regatta_core::error::Category;
-use regatta_core::plan::{Address, Counts, Plan};
-use regatta_core::record::Record;
+use regatta_core::plan::{Address, Counts};
+use regatta_core::record::Purpose;
 use regatta_core::status::{State, is_unready};
 use regatta_core::wait::Sighting;
-use regatta_engine::{Progress, Report, Status};
+use regatta_engine::Progress;
+use regatta_fleet::{Assessed, Ending, Planned, Severity};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-pub fn document(summary: Counts, releases: &[Value], error: Option<&Error>) -> Value {
-    json!({"summary": summary, "releases": releases, "errors": error.map_or(&[][..], Error::problems)})
+/// A fleet's releases are written one at a time: as one tree they would not fit in memory.
+#[derive(Serialize)]
+#[serde(bound = "")]
+pub struct Document<I: Iterator<Item = Value>> {
+    #[serde(flatten)]
+    rest: Value,
+    #[serde(serialize_with = "stream")]
+    releases: Cell<Option<I>>,
+}
+
+/// `rest` has the keys beside `releases`.
+pub fn document<I: Iterator<Item = Value>>(releases: I, rest: Value) -> Document<I> {
+    let releases = Cell::new(Some(releases));
+    Document { rest, releases }
+}
+
+fn stream<S: Serializer>(
+    items: &Cell<Option<impl Iterator<Item = Value>>>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    to.collect_seq(items.take().into_iter().flatten())
+}
+
+/// Every problem, each with its release.
+pub fn errors<'a>(failed: impl Iterator<Item = (&'a Address, &'a Error)>) -> Value {
+    let of = |(Address { app, target, .. }, error): (&'a Address, &'a Error)| {
+        error.problems().iter().map(move |problem| {
+            let mut problem = json!(problem);
+            (problem["app"], problem["target"]) = (json!(app), json!(target));
+            problem
+        })
+    };
+    failed.flat_map(of).collect()
 }
 
 /// For a command that failed before it had a plan.
 pub fn failure(address: Option<Address>, error: &Error) -> Value {
-    let state = if error.is(Category::Unreachable) {
-        State::Unreachable
-    } else {
-        State::Failed
-    };
-    let release = address.map(|address| release(&address, None, state, &error.summary()));
-    document(Counts::default(), release.as_slice(), Some(error))
+    let release = address.map(|address| failed(&address, error));
+    json!({"summary": Counts::default(), "releases": release.as_slice(), "errors": error.problems()})
+}
+
+pub fn failed(address: &Address, error: &Error) -> Value {
+    release(address, None, State::of_error(error), &error.summary())
 }
 
 fn release(address: &Address, revision: Option<u32>, state: State, message: &str) -> Value {
@@ -36,39 +69,64 @@ fn release(address: &Address, revision: Option<u32>, state: State, message: &str
     })
 }
 
-/// With a `report`, each change also says what came of it.
-pub fn planned(
-    plan: &Plan,
-    record: Option<&Record>,
-    report: Option<&Report>,
-    (state, message): &(State, String),
-) -> Value {
-    let revision = record
-        .and_then(Record::current)
-        .map(|revision| revision.number);
-    let mut release = release(&plan.address, revision, *state, message);
-    let changes = plan.changes.iter().enumerate().map(|(at, change)| {
-        let mut change = json!(change.preview);
-        if let Some(progress) = report.and_then(|report| report.progress.get(at)) {
-            change["result"] = json!(match progress {
-                Progress::Skipped => "skipped",
-                Progress::Started => "unknown",
-                Progress::Failed => "failed",
-                Progress::Made(_) => "done",
+/// With an `ending`, it says what came of the release and of each change.
+pub fn planned(planned: &Planned, ending: Option<&Ending>) -> Value {
+    let outline = match &planned.outline {
+        Ok(outline) => outline,
+        Err(error) => return failed(&planned.address, error),
+    };
+    let ran = match ending {
+        Some(Ending::Ran(ran)) => Some(ran),
+        _ => None,
+    };
+    let (state, message) = match (ending, &outline.hold) {
+        (Some(Ending::Ran(ran)), _) => ran.state.clone(),
+        (Some(Ending::Failed(error)), _) => (State::of_error(error), error.summary()),
+        (Some(Ending::Held(hold)), _) | (None, Some(hold)) => (State::Held, hold.to_string()),
+        (Some(Ending::Blocked(obstacle)), _) => {
+            let is_held = obstacle.severity != Severity::Failure;
+            let state = if is_held {
+                State::Held
+            } else {
+                outline.state.0
+            };
+            (state, format!("it waits, because {}", obstacle.why))
+        }
+        _ => outline.state.clone(),
+    };
+    let revision = ran.map_or(outline.live.map(|(number, _)| number), |ran| ran.revision);
+    let mut release = release(&planned.address, revision, state, &message);
+    let changes = ran.map_or(outline.changes(), |ran| &ran.changes);
+    let changes = changes.iter().enumerate().map(|(at, change)| {
+        let mut change = json!(change);
+        if ending.is_some() {
+            change["result"] = json!(match ran.and_then(|ran| ran.progress.get(at)) {
+                None | Some(Progress::Skipped) => "skipped",
+                Some(Progress::Started) => "unknown",
+                Some(Progress::Failed) => "failed",
+                Some(Progress::Made(_)) => "done",
             });
         }
         change
     });
     release["changes"] = changes.collect();
-    release["kept"] = json!(plan.kept);
-    release["notes"] = json!(plan.notes);
-    if let Some(refusal) = &plan.refusal {
+    release["kept"] = json!(outline.kept);
+    release["notes"] = json!(outline.notes);
+    release["wave"] = json!(planned.wave);
+    if outline.purpose != Purpose::Destroy {
+        release["version"] = json!(outline.version);
+    }
+    if let Some(refusal) = &outline.refusal {
         release["refusal"] = json!(refusal.problems().first());
     }
     release
 }
 
-pub fn status(address: &Address, status: &Status) -> Value {
+pub fn status(assessed: &Assessed) -> Value {
+    let (address, status) = match &assessed.status {
+        Ok(status) => (&assessed.address, status),
+        Err(error) => return failed(&assessed.address, error),
+    };
     let revision = status.revision.as_ref();
     let mut release = release(
         address,
@@ -102,7 +160,10 @@ pub fn status(address: &Address, status: &Status) -> Value {
         .map(|(id, reason)| with(id, "reason", json!(reason)))
         .collect();
     release["kept"] = json!(status.kept);
-    json!({"releases": [release]})
+    release["waitingVersion"] = json!(assessed.waiting_version());
+    release["wave"] = json!(assessed.wave);
+    release["gates"] = json!(assessed.record().map(|record| &record.gates));
+    release
 }
 
 fn sighting(sighting: &Sighting) -> Value {

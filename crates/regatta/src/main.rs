@@ -2,12 +2,11 @@
 
 mod arguments;
 mod commands;
-mod hosts;
 mod invocation;
 mod json;
 mod progress;
 mod saved_plan;
-mod target;
+mod subject;
 mod terminal;
 mod view;
 
@@ -15,6 +14,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
+use futures::future::LocalBoxFuture;
 use regatta_core::error::Category;
 use regatta_core::{Error, Result};
 use regatta_engine::CancellationToken;
@@ -22,6 +22,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::arguments::{Cli, Command, Output};
 use crate::invocation::Invocation;
+
+/// For reading files and waiting for Helm or Compose. More would only cost memory.
+const MOST_THREADS: usize = 16;
 
 /// The exit statuses, which scripts rely on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,9 +38,12 @@ enum Exit {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    // A fleet may need more connections than a process gets by default. Without, it fails later.
+    drop(rlimit::increase_nofile_limit(u64::MAX));
     let invocation = Invocation::new(cli.output);
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        .max_blocking_threads(MOST_THREADS)
         .build();
     let result = runtime
         .map_err(|error| Error::new(format!("cannot start: {error}")))
@@ -68,32 +74,26 @@ fn main() -> ExitCode {
 }
 
 async fn run(command: Command, invocation: &Invocation) -> Result<Exit> {
-    match command {
-        Command::Plan(arguments) => {
-            invocation
-                .unless_stopped(commands::plan(arguments, invocation))
-                .await
-        }
-        Command::Apply(arguments) => Box::pin(commands::apply(arguments, invocation)).await,
-        Command::Status(arguments) => commands::status(arguments, invocation).await,
-        Command::Render(arguments) => {
-            invocation
-                .unless_stopped(commands::render(arguments, invocation))
-                .await
-        }
-        Command::History(arguments) => {
-            invocation
-                .unless_stopped(commands::history(arguments, invocation))
-                .await
-        }
-        Command::Rollback(arguments) => Box::pin(commands::rollback(arguments, invocation)).await,
-        Command::Destroy(arguments) => Box::pin(commands::destroy(arguments, invocation)).await,
-        Command::Health(arguments) => {
-            invocation
-                .unless_stopped(commands::health(arguments, invocation))
-                .await
-        }
+    if invocation.output == Output::Markdown && !matches!(command, Command::Plan(_)) {
+        return Err(Error::usage("only `plan` prints Markdown").hint("use -o text or -o json"));
     }
+    let work: LocalBoxFuture<_> = match command {
+        // These see to their own end when they are interrupted.
+        Command::Apply(it) => return Box::pin(commands::apply(it, invocation)).await,
+        Command::Rollback(it) => return Box::pin(commands::rollback(it, invocation)).await,
+        Command::Destroy(it) => return Box::pin(commands::destroy(it, invocation)).await,
+        Command::Status(it) => return Box::pin(commands::status(it, invocation)).await,
+        Command::Approve(it) => return Box::pin(commands::approve(it, invocation)).await,
+        Command::Pause(it) => return Box::pin(commands::pause(it, invocation)).await,
+        Command::Resume(it) => return Box::pin(commands::resume(it, invocation)).await,
+        Command::Plan(it) => Box::pin(commands::plan(it, invocation)),
+        Command::Render(it) => Box::pin(commands::render(it, invocation)),
+        Command::History(it) => Box::pin(commands::history(it, invocation)),
+        Command::Health(it) => Box::pin(commands::health(it, invocation)),
+        Command::Init(it) => return commands::init(it, invocation),
+        Command::Schema => return commands::schema(),
+    };
+    invocation.unless_stopped(work).await
 }
 
 /// The first signal lets a run close its record and free its lock. The second does not wait.

@@ -8,10 +8,11 @@ use regatta_core::binding::Binding;
 use regatta_core::origin::Place;
 use regatta_core::planner::Permits;
 use regatta_core::{Error, Result};
+use regatta_fleet::Rollout;
 use regatta_source::manifests::{self, SAVED_PLAN, STANDARD_INPUT};
 use serde::{Deserialize, Serialize};
 
-use crate::arguments::{self, Comparison, Docker};
+use crate::arguments::{self, Comparison, Docker, Inputs};
 
 const FORMAT: u32 = 1;
 
@@ -25,9 +26,16 @@ pub struct SavedPlan {
     pub permits: Permits,
     people: Vec<String>,
     placed_by_hand: bool,
-    #[serde(default)]
     docker: Docker,
-    pub release: Binding,
+    inputs: Inputs,
+    /// The values of `--set` may be secret, so they have to be given again.
+    needs_set: bool,
+    /// The name in `regatta.yaml`, and what was picked from it.
+    project: Option<String>,
+    apps: Vec<String>,
+    targets: Vec<String>,
+    pub prunes_leftovers: bool,
+    pub releases: Vec<Binding>,
 }
 
 /// The next job of a pipeline has the source at the same relative path, and a person who has
@@ -43,8 +51,8 @@ impl SavedPlan {
         source: &Path,
         flags: &arguments::Release,
         comparison: Comparison,
-        permits: Permits,
-        release: Binding,
+        project: Option<String>,
+        rollout: &Rollout,
     ) -> Self {
         let absolute = std::path::absolute(source).unwrap_or_else(|_| source.to_owned());
         Self {
@@ -54,11 +62,19 @@ impl SavedPlan {
                 absolute,
             },
             comparison,
-            permits,
+            permits: rollout.order.permits.clone(),
             people: flags.people.clone(),
             placed_by_hand: flags.namespace.is_some(),
             docker: flags.docker.clone(),
-            release,
+            inputs: flags.inputs.clone(),
+            needs_set: !flags.inputs.set.is_empty(),
+            project,
+            apps: flags.app.clone(),
+            targets: flags.target.clone(),
+            prunes_leftovers: rollout.order.prunes_leftovers,
+            releases: (rollout.releases.iter())
+                .filter_map(|release| Some(release.outline.as_ref().ok()?.binding.clone()))
+                .collect(),
         }
     }
 
@@ -140,34 +156,64 @@ impl SavedPlan {
     /// Fills in what the plan settles, and refuses a flag that says otherwise. The names of contexts
     /// and hosts differ between machines, so those may; the target's identity is checked instead.
     pub fn settle(&self, flags: &mut arguments::Release, comparison: &Comparison) -> Result<()> {
-        let address = &self.release.address;
-        let differs = |flag: &Option<String>, planned: &String| {
-            flag.as_ref().is_some_and(|given| given != planned)
-        };
-        let other_rules =
-            !comparison.ignore.is_empty() && comparison.ignore != self.comparison.ignore;
-        if differs(&flags.app, &address.app)
-            || differs(&flags.namespace, &address.namespace)
-            || other_rules
-        {
-            let message = format!(
-                "this plan is for the app {} {}, and settles what is ignored",
-                address.app,
-                address.whereabouts()
-            );
+        let Inputs { var, values, set } = &flags.inputs;
+        if self.needs_set && set.is_empty() {
             return Err(
-                Error::usage(message).hint("leave out --app, -n and --ignore, or plan again")
+                Error::usage("this plan was made with --set, which it does not store")
+                    .hint("pass the same --set again"),
             );
         }
-        flags.app = Some(address.app.clone());
-        flags.namespace = Some(address.namespace.clone()).filter(|namespace| !namespace.is_empty());
+        let first = self.releases.first().map(|binding| &binding.address);
+        let sole = first.filter(|_| self.project.is_none());
+        let apps = sole.map_or(self.apps.clone(), |address| vec![address.app.clone()]);
+        let namespace = sole
+            .map(|address| address.namespace.clone())
+            .filter(|namespace| {
+                let is_same = |binding: &Binding| binding.address.namespace == *namespace;
+                !namespace.is_empty() && self.releases.iter().all(is_same)
+            });
+        if differs(&flags.app, &apps)
+            || differs(flags.namespace.as_slice(), namespace.as_slice())
+            || differs(&flags.target, &self.targets)
+            || differs(&comparison.ignore, &self.comparison.ignore)
+            || differs(var, &self.inputs.var)
+            || differs(values, &self.inputs.values)
+        {
+            let subject = match (sole, &self.project) {
+                (Some(address), _) => format!("the app {} {}", address.app, address.whereabouts()),
+                (None, project) => {
+                    format!("the project {}", project.as_deref().unwrap_or_default())
+                }
+            };
+            let message =
+                format!("this plan is for {subject}, and settles its inputs and what is ignored");
+            return Err(Error::usage(message).hint(
+                "leave out --app, -n, --target, --var, --values and --ignore, or plan again",
+            ));
+        }
+        (flags.app, flags.namespace) = (apps, namespace);
+        flags.target.clone_from(&self.targets);
+        flags.inputs = Inputs {
+            set: set.clone(),
+            ..self.inputs.clone()
+        };
         let hosts = std::mem::replace(&mut flags.docker, self.docker.clone()).host;
         if !hosts.is_empty() {
             flags.docker.host = hosts;
         }
-        flags.namespace_is_implied = !self.placed_by_hand;
+        flags.namespace_is_implied = !self.placed_by_hand && self.project.is_none();
         flags.people.clone_from(&self.people);
-        flags.preferred_context = Some(address.target.clone());
+        match &self.releases[..] {
+            [only] => flags.preferred_context = Some(only.address.target.clone()),
+            all if self.project.is_none() && flags.context.is_empty() => {
+                flags.context = all.iter().map(|it| it.address.target.clone()).collect();
+            }
+            _ => {}
+        }
         Ok(())
     }
+}
+
+fn differs<T: PartialEq>(given: &[T], planned: &[T]) -> bool {
+    !given.is_empty() && given != planned
 }

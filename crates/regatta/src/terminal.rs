@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, IsTerminal, Write};
 
 use regatta_core::{Error, Result, printable};
-use serde_json::Value;
+use serde::Serialize;
 
 /// Prints a result. Colours are dropped unless it goes to a terminal.
 pub fn print(text: &str) -> Result<()> {
@@ -17,17 +17,18 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-pub fn print_json(value: &Value) -> Result<()> {
-    print(&json_text(value, true))
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(&json_text(value, true)?)
 }
 
-pub fn json_text(value: &Value, indented: bool) -> String {
+pub fn json_text(value: &impl Serialize, indented: bool) -> Result<String> {
     let json = if indented {
-        format!("{value:#}\n")
+        serde_json::to_string_pretty(value)
     } else {
-        format!("{value}\n")
+        serde_json::to_string(value)
     };
-    printable::json(json)
+    let json = json.map_err(|error| Error::new(format!("cannot write JSON: {error}")))?;
+    Ok(printable::json(json + "\n"))
 }
 
 /// Prints progress or an error. If that fails there is nowhere left to say so.

@@ -1,11 +1,19 @@
 //! One file for each thing that a person can ask for.
 
 mod change;
-mod inspect;
+mod gate;
+mod health;
+mod history;
+mod init;
 mod plan;
 mod render;
+mod status;
 
 pub use change::{apply, destroy, rollback};
-pub use inspect::{health, history, status};
+pub use gate::{approve, pause, resume};
+pub use health::health;
+pub use history::history;
+pub use init::{init, schema};
 pub use plan::plan;
 pub use render::render;
+pub use status::status;

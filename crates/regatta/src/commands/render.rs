@@ -1,86 +1,91 @@
 //! `regatta render`.
 
-use regatta_core::desired::{Desired, Scopes};
+use std::fmt::Write;
+
+use regatta_core::desired::{Desired, HomeMetadata};
 use regatta_core::mask::Mask;
+use regatta_core::printable::line;
+use regatta_core::target::Labels;
 use regatta_core::{Error, Result};
-use regatta_docker::Endpoint;
-use regatta_source::manifests::Manifests;
+use regatta_fleet::Rendering;
 use regatta_source::yaml;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::invocation::{Invocation, here_unless, read};
-use crate::target::Target;
-use crate::{Exit, terminal, view};
+use crate::invocation::{Invocation, here_unless};
+use crate::subject::Wanted;
+use crate::{Exit, json, terminal, view};
 
 pub async fn render(arguments: arguments::Render, invocation: &Invocation) -> Result<Exit> {
     let arguments::Render {
         path,
         offline,
+        label,
         show_secrets,
         release,
-        ..
     } = arguments;
-    let path = here_unless(path);
-    let (app, manifests, cluster) =
-        if let Target::Hosts(Some(files)) = Target::of(&release, Some(&path))? {
-            let is_remote = release
-                .docker
-                .host
-                .iter()
-                .any(|host| host.parse().is_ok_and(|host: Endpoint| !host.is_local()));
-            let project = invocation.project(&release, files, is_remote).await?;
-            (project.name, project.manifests, None)
-        } else {
-            let (app, manifests) = (invocation.app(&release).await?, read(&path).await?);
-            let cluster = if offline {
-                None
-            } else {
-                Some(invocation.connect(&app, &release).await?)
-            };
-            (app, manifests, cluster)
-        };
-    let Manifests {
-        objects,
-        mut errors,
-        notes,
-    } = manifests;
-    let scopes = cluster.as_ref().map_or_else(
-        || Scopes::built_in(&objects),
-        |cluster| cluster.scopes(&objects),
-    );
-
-    // With several namespaces named, only an object that names none needs one to be picked.
-    let named = scopes.sole_namespace(&objects).unwrap_or_default();
-    let fallback = cluster
-        .as_ref()
-        .map(|cluster| cluster.default_namespace().to_owned());
-    let home = release.namespace.or(named).or(fallback).unwrap_or_default();
-    let desired = Desired::place(objects, Vec::new(), &scopes, &home, &mut errors);
-    Error::all(errors)?;
-    for note in &notes {
-        terminal::say(&view::note(note));
+    let (path, labels) = (here_unless(path), Labels::from_iter(label));
+    let is_offline = offline || !labels.is_empty();
+    let wanted = Wanted {
+        offline: is_offline.then_some(&labels),
+        ..Wanted::new(&release, Some(&path))
+    };
+    let subject = invocation.subject(wanted, false).await?;
+    let is_one = subject.fleet.is_one_release();
+    let all = subject.fleet.render(&subject.selection, is_offline).await;
+    if let (true, [only]) = (is_one, &all[..]) {
+        only.result.as_ref().map_err(Error::clone)?;
     }
+    let errors = || {
+        all.iter()
+            .filter_map(|it| Some((&it.address, it.result.as_ref().err()?)))
+    };
+    let rendered = || {
+        all.iter()
+            .filter_map(|it| Some((it, it.result.as_ref().ok()?)))
+    };
+    let notes = view::grouped(rendered().flat_map(|(_, (_, notes))| notes), |note| *note);
+    notes
+        .keys()
+        .for_each(|note| terminal::say(&view::note(note)));
 
-    let mask = Mask::of(&desired);
-    let objects = desired.objects.iter().map(|object| {
+    if invocation.output == Output::Json {
+        let releases = rendered().map(|(Rendering { address, .. }, (desired, _))| {
+            let mut release = json!({"app": address.app, "target": address.target});
+            release["objects"] = objects(desired, show_secrets).collect();
+            if desired.home != HomeMetadata::default() {
+                release["namespaceLabels"] = json!(desired.home.labels);
+                release["namespaceAnnotations"] = json!(desired.home.annotations);
+            }
+            release
+        });
+        terminal::print_json(&json::document(
+            releases,
+            json!({"errors": json::errors(errors())}),
+        ))?;
+    } else {
+        for (Rendering { address, .. }, (desired, _)) in rendered() {
+            let mut text = String::new();
+            if !is_one {
+                let _ = writeln!(text, "# {}", line(&address.to_string()));
+            }
+            for object in objects(desired, show_secrets) {
+                let _ = write!(text, "---\n{}", yaml::write(&object)?);
+            }
+            terminal::print(&text)?;
+        }
+    }
+    terminal::say(&view::errors(errors()));
+    Ok(errors().next().map_or(Exit::Done, |_| Exit::Failed))
+}
+
+fn objects(desired: &Desired, show_secrets: bool) -> impl Iterator<Item = Value> {
+    let mask = Mask::of(desired);
+    (desired.objects.iter().chain(&desired.hooks)).map(move |object| {
         if show_secrets {
             object.placed_body()
         } else {
             mask.object(object)
         }
-    });
-    match invocation.output {
-        Output::Text => {
-            let documents = objects.map(|object| Ok(format!("---\n{}", yaml::write(&object)?)));
-            terminal::print(&documents.collect::<Result<String>>()?)?;
-        }
-        Output::Json => {
-            let target = cluster.as_ref().map_or("offline", |cluster| cluster.name());
-            let mut release = json!({"app": app, "target": target});
-            release["objects"] = objects.collect();
-            terminal::print_json(&Value::from_iter([("releases", vec![release])]))?;
-        }
-    }
-    Ok(Exit::Done)
+    })
 }

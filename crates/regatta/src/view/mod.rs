@@ -1,20 +1,27 @@
 //! Text for people. Whatever came from a file or a cluster goes through [`paint`] or
 //! [`regatta_core::printable`], so it cannot carry control codes.
 
+pub mod history;
+pub mod markdown;
+pub mod overview;
 pub mod plan;
+pub mod rollout;
 pub mod status;
 
 use std::fmt::{Display, Write};
-use std::time::Duration;
+use std::hash::Hash;
 
 use anstyle::{AnsiColor, Style};
+use indexmap::{IndexMap, IndexSet};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use regatta_core::Error;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::{Address, Counts, Verb};
-use regatta_core::printable::{count, line};
-use regatta_core::record::{Outcome, Purpose, Record};
+use regatta_core::printable::{count, line, listed};
+use regatta_core::record::{Outcome, Purpose};
 use regatta_core::wait::Explanation;
-use regatta_engine::{Prepared, Report};
+use regatta_fleet::{Outline, Ran};
 
 pub const BOLD: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -103,65 +110,57 @@ pub fn counts(counts: Counts, ending: &str) -> String {
 }
 
 /// The last line of a run: how it ended, and what was really done.
-pub fn closing(prepared: &Prepared, report: &Report, dry_run: bool, took: Duration) -> String {
-    let (plan, revision) = (
-        &prepared.plan,
-        report.record.as_ref().and_then(Record::current),
-    );
-    let subject = revision.map_or("The release".to_owned(), |revision| {
-        format!("Revision {}", revision.number)
-    });
-    let (style, how) = match report.outcome {
+pub fn closing(address: &Address, outline: &Outline, ran: &Ran, dry_run: bool) -> String {
+    let subject = (ran.revision).map_or("The release".to_owned(), |it| format!("Revision {it}"));
+    let is_destroy = outline.purpose == Purpose::Destroy;
+    let (style, how) = match ran.outcome {
         _ if dry_run => (BOLD, "Dry run, nothing was written".to_owned()),
-        Outcome::Applied | Outcome::Healthy if plan.purpose == Purpose::Destroy => {
-            match prepared.record() {
-                Some(_) => (GOOD, "Destroyed".to_owned()),
-                None => (
-                    WARN,
-                    format!(
-                        "There is no release {} {}",
-                        plan.address.app,
-                        plan.address.whereabouts()
-                    ),
-                ),
-            }
+        Outcome::Applied | Outcome::Healthy if is_destroy && ran.had_record => {
+            (GOOD, "Destroyed".to_owned())
         }
-        Outcome::Applied if plan.changes.is_empty() => return String::new(),
+        Outcome::Applied | Outcome::Healthy if is_destroy => (
+            WARN,
+            format!(
+                "There is no release {} {}",
+                address.app,
+                address.whereabouts()
+            ),
+        ),
+        Outcome::Applied if ran.changes.is_empty() => return String::new(),
         Outcome::Applied => (GOOD, format!("{subject} applied")),
         Outcome::Healthy => (GOOD, format!("{subject} is healthy")),
         Outcome::Held => (WARN, format!("{subject} is held")),
-        Outcome::Failed if plan.changes.is_empty() => (BAD, format!("{subject} is not healthy")),
+        Outcome::Failed if ran.changes.is_empty() => (BAD, format!("{subject} is not healthy")),
         Outcome::Failed => (BAD, format!("{subject} failed")),
         Outcome::Interrupted | Outcome::Applying => (BAD, format!("{subject} was interrupted")),
     };
-    let left = plan.changes.len() - report.counts.changes();
+    let left = ran.changes.len() - ran.counts.changes();
     let parts = [
         paint(style.bold(), how),
-        if plan.changes.is_empty() {
+        if ran.changes.is_empty() {
             String::new()
         } else {
-            counts(report.counts, "d")
+            counts(ran.counts, "d")
         },
         if left == 0 {
             String::new()
         } else {
             format!("{left} not made")
         },
-        if plan.kept.is_empty() || plan.changes.is_empty() {
+        if outline.kept.is_empty() || ran.changes.is_empty() {
             String::new()
         } else {
-            format!("{} kept", plan.kept.len())
+            format!("{} kept", outline.kept.len())
         },
-        paint(FAINT, format!("{:.1} s", took.as_secs_f64())),
+        paint(FAINT, format!("{:.1} s", ran.took.as_secs_f64())),
     ];
-    let mut text = if plan.changes.is_empty() {
+    let mut text = if ran.changes.is_empty() {
         String::new()
     } else {
         "\n".to_owned()
     };
     let _ = writeln!(text, "{}", joined(parts));
-    report
-        .holds
+    ran.holds
         .iter()
         .fold(text, |text, hold| format!("{text}  {}\n", line(hold)))
 }
@@ -257,4 +256,50 @@ pub fn table(rows: &[Vec<String>]) -> String {
         let _ = writeln!(text, "{}", cells.join("  ").trim_end());
     }
     text
+}
+
+pub fn time(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M %Z")
+        .to_string()
+}
+
+/// Gathers `items` by `key`, in the order in which each key first comes.
+pub fn grouped<T, K: Eq + Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> IndexMap<K, Vec<T>> {
+    let mut groups = IndexMap::<K, Vec<T>>::new();
+    for item in items {
+        groups.entry(key(&item)).or_default().push(item);
+    }
+    groups
+}
+
+/// Such as "shop → eu-1, eu-2".
+pub fn releases<'a>(all: impl Iterator<Item = &'a Address> + Clone) -> String {
+    let names = |name: fn(&Address) -> &String| {
+        let names: IndexSet<_> = all.clone().map(name).collect();
+        listed(&Vec::from_iter(names))
+    };
+    format!("{} → {}", names(|it| &it.app), names(|it| &it.target))
+}
+
+/// Each error once, with all the releases that have it.
+pub fn errors<'a>(failed: impl Iterator<Item = (&'a Address, &'a Error)>) -> String {
+    let groups = grouped(failed, |(_, error)| error.to_string());
+    let say = |group: &Vec<(&Address, &Error)>| {
+        let lead = format!(
+            "{} {}:",
+            paint(BAD.bold(), "error:"),
+            paint(BOLD, releases(group.iter().map(|it| it.0)))
+        );
+        problems(&lead, group[0].1)
+    };
+    groups.values().map(say).collect()
+}
+
+pub fn time_of_day(at: Timestamp) -> String {
+    let zoned = at.to_zoned_datetime(TimeZone::system());
+    zoned.strftime("%H:%M:%S %Z").to_string()
 }

@@ -6,9 +6,10 @@ use std::fmt::Write;
 use anstyle::Style;
 use regatta_core::field::{Drift, Field, Line, Shown};
 use regatta_core::operation::{Kind, Operation};
-use regatta_core::plan::{Action, Plan, Preview};
+use regatta_core::plan::{Action, Address, Counts, Preview};
 use regatta_core::printable::{self, count, line};
 use regatta_core::record::Purpose;
+use regatta_fleet::Outline;
 use serde_json::Value;
 
 use super::{BAD, FAINT, GOOD, WARN, counts, heading, joined, name, note, paint, verb};
@@ -16,17 +17,34 @@ use super::{BAD, FAINT, GOOD, WARN, counts, heading, joined, name, note, paint, 
 /// Labels up to this long are lined up with each other.
 const WIDEST_COLUMN: usize = 24;
 
-pub fn plan(plan: &Plan) -> String {
-    let purpose = match plan.purpose {
+/// The whole plan of one release.
+pub fn plan(address: &Address, outline: &Outline) -> String {
+    let (changes, notes) = (changes(outline), notes(outline));
+    let gap = if changes.is_empty() && notes.is_empty() {
+        ""
+    } else {
+        "\n"
+    };
+    let summary = summary(outline.counts(), outline.kept.len());
+    let (heading, operations) = (
+        heading(address, &purpose(outline)),
+        operation_counts(outline.changes().iter()),
+    );
+    format!("{heading}\n{changes}{gap}{notes}{summary}\n{operations}")
+}
+
+pub fn purpose(outline: &Outline) -> String {
+    match outline.purpose {
         Purpose::Apply => String::new(),
         Purpose::Rollback { to } => format!("back to revision {to}"),
         Purpose::Destroy => "destroy".to_owned(),
-    };
-    let mut text = heading(&plan.address, &purpose) + "\n";
-    for change in &plan.changes {
-        text += &change_tree(&change.preview);
     }
-    for kept in &plan.kept {
+}
+
+/// The changes, and the objects that are kept.
+pub fn changes(outline: &Outline) -> String {
+    let mut text: String = outline.changes().iter().map(change_tree).collect();
+    for kept in &outline.kept {
         let _ = writeln!(text, "= keep {}", name(&kept.id));
         let remark = format!(
             "{}; --delete-kept {} deletes it",
@@ -35,31 +53,25 @@ pub fn plan(plan: &Plan) -> String {
         );
         text += &tree(&[paint(FAINT, remark)]);
     }
-
-    let mut notes = plan.notes.clone();
-    notes.extend(unchecked_notes(plan));
-    if !plan.changes.is_empty() || !plan.kept.is_empty() || !notes.is_empty() {
-        text.push('\n');
-    }
-    text.extend(notes.iter().map(|text| note(text)));
-    let kept = (!plan.kept.is_empty()).then(|| format!("{} kept", plan.kept.len()));
-    let nothing = plan.changes.is_empty().then(|| "No changes".to_owned());
-    text + &joined(
-        nothing
-            .into_iter()
-            .chain([counts(plan.counts(), "")])
-            .chain(kept),
-    ) + "\n"
-        + &operation_counts(plan)
+    text
 }
 
-/// A line for the containers, if the plan has any.
-fn operation_counts(plan: &Plan) -> String {
-    let operations = || {
-        plan.changes
-            .iter()
-            .flat_map(|change| &change.preview.operations)
-    };
+pub fn notes(outline: &Outline) -> String {
+    let unchecked = unchecked_notes(outline.changes());
+    (outline.notes.iter().chain(&unchecked))
+        .map(|text| note(text))
+        .collect()
+}
+
+pub fn summary(total: Counts, kept: usize) -> String {
+    let nothing = (total.changes() == 0).then(|| "No changes".to_owned());
+    let kept = (kept > 0).then(|| format!("{kept} kept"));
+    joined(nothing.into_iter().chain([counts(total, "")]).chain(kept))
+}
+
+/// A line for the containers, if there are any.
+pub fn operation_counts<'a>(changes: impl Iterator<Item = &'a Preview> + Clone) -> String {
+    let operations = || changes.clone().flat_map(|change| &change.operations);
     let mut counts = BTreeMap::<Kind, usize>::new();
     // What is stopped is counted when it is removed.
     for operation in operations().filter(|operation| operation.kind != Kind::Stop) {
@@ -106,12 +118,11 @@ fn colour(kind: Kind) -> Style {
 }
 
 /// One note for each reason, so that a new namespace does not add a line to every object in it.
-fn unchecked_notes(plan: &Plan) -> Vec<String> {
+fn unchecked_notes(changes: &[Preview]) -> Vec<String> {
     let mut reasons = BTreeMap::<&str, usize>::new();
-    for reason in plan
-        .changes
+    for reason in changes
         .iter()
-        .filter_map(|change| change.preview.unchecked.as_deref())
+        .filter_map(|change| change.unchecked.as_deref())
     {
         *reasons.entry(reason).or_default() += 1;
     }
@@ -160,6 +171,8 @@ fn change_tree(preview: &Preview) -> String {
             .map(|text| note(text).trim_end().to_owned()),
     );
     rows.extend(preview.operations.iter().map(operation));
+    let hook = preview.hook.map(|event| format!("  ({event} hook)"));
+    let remark = hook.as_deref().or(remark);
     let star = if preview.unchecked.is_some() {
         " *"
     } else {

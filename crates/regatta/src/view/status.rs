@@ -1,30 +1,31 @@
-//! The status and the history of a release, as tables.
+//! The status of one release.
 
 use std::fmt::Write;
 
 use anstyle::Style;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use regatta_core::health::{Health, Phase, Verdict};
-use regatta_core::plan::{Address, Counts};
 use regatta_core::printable::line;
-use regatta_core::record::{Outcome, Purpose, Revision};
 use regatta_core::status::State;
 use regatta_engine::Status;
+use regatta_fleet::Assessed;
 
 use super::plan::{field_rows, tree};
-use super::{BAD, FAINT, GOOD, WARN, counts, explanation, heading, joined, name, paint, table};
+use super::{BAD, FAINT, GOOD, WARN, explanation, heading, name, paint, table, time};
 
-pub fn status(address: &Address, status: &Status) -> String {
-    let style = match status.state {
+pub fn state(state: State) -> String {
+    let style = match state {
         State::Ready => GOOD,
         State::Unreachable | State::Failed => BAD,
         _ => WARN,
     };
+    paint(style.bold(), state.word())
+}
+
+pub fn status(release: &Assessed, status: &Status) -> String {
     let mut text = format!(
         "{}  {}\n",
-        heading(address, ""),
-        paint(style.bold(), status.state.word())
+        heading(&release.address, ""),
+        state(status.state)
     );
     if let Some(revision) = &status.revision {
         let (number, version) = (revision.number, revision.version.short());
@@ -39,6 +40,13 @@ pub fn status(address: &Address, status: &Status) -> String {
                     revision.by
                 )
             )
+        );
+    }
+    if let Some(version) = release.waiting_version() {
+        let _ = writeln!(
+            text,
+            "{}",
+            paint(FAINT, format!("version {} is waiting", version.short()))
         );
     }
     if !status.message.is_empty() {
@@ -122,50 +130,4 @@ pub fn health_row(name: String, verdict: &Verdict) -> Vec<String> {
         None => verdict.reason.clone(),
     };
     vec![name, paint(style, verdict.health), paint(Style::new(), how)]
-}
-
-pub fn history(address: &Address, revisions: &[Revision]) -> String {
-    let header = ["REVISION", "VERSION", "STARTED", "OUTCOME", "BY", "WHAT"]
-        .map(|title| paint(FAINT, title));
-    let row = |revision: &Revision| {
-        let style = match revision.outcome {
-            Outcome::Healthy | Outcome::Applied => GOOD,
-            Outcome::Failed | Outcome::Interrupted => BAD,
-            Outcome::Applying | Outcome::Held => WARN,
-        };
-        let purpose = match revision.purpose {
-            Purpose::Apply => String::new(),
-            Purpose::Rollback { to } => format!("rollback to {to}"),
-            Purpose::Destroy => "destroy".to_owned(),
-        };
-        let what = [
-            purpose,
-            counts(
-                Counts {
-                    unchanged: 0,
-                    ..revision.counts
-                },
-                "d",
-            ),
-            line(&revision.message).into_owned(),
-        ];
-        vec![
-            revision.number.to_string(),
-            revision.version.short(),
-            time(revision.started),
-            paint(style, revision.outcome.word()),
-            line(&revision.by).into_owned(),
-            joined(what),
-        ]
-    };
-    let rows: Vec<_> = std::iter::once(header.to_vec())
-        .chain(revisions.iter().map(row))
-        .collect();
-    format!("{}\n{}", heading(address, ""), table(&rows))
-}
-
-fn time(at: Timestamp) -> String {
-    at.to_zoned_datetime(TimeZone::system())
-        .strftime("%Y-%m-%d %H:%M %Z")
-        .to_string()
 }

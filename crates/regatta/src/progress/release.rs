@@ -1,31 +1,20 @@
-//! Shows a run as it goes: a line for each thing that has happened and, in a terminal, a live
-//! summary below them of what is still going on.
+//! Shows one release as it goes: a line for each thing that happens to one of its objects.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::IsTerminal;
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use regatta_core::health::Outlook;
 use regatta_core::object::ObjectId;
-use regatta_core::plan::Address;
 use regatta_core::printable::line;
 use regatta_core::wait::{Sighting, Standing};
-use regatta_engine::{Event, Reporter};
+use regatta_engine::Event;
 
-use crate::terminal;
+use super::live::Live;
 use crate::view::{self, BAD, FAINT, GOOD, WARN, paint};
 
-const MOST_LIVE_LINES: usize = 8;
-
 #[derive(Default)]
-pub struct Progress(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    dry_run: bool,
-    bar: Option<ProgressBar>,
+pub struct Details {
+    pub dry_run: bool,
+    live: Live,
     changes: (usize, usize),
     watched: usize,
     /// The objects that the run is busy with or waits for, each with how it stands.
@@ -37,24 +26,12 @@ struct State {
     explained: BTreeSet<(ObjectId, String, bool)>,
 }
 
-impl Progress {
-    pub fn mark_as_dry_run(&self) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .dry_run = true;
+impl Details {
+    pub fn report(&mut self, event: Event<'_>) {
+        self.take(event);
+        self.redraw();
     }
-}
 
-impl Reporter for Progress {
-    fn report(&self, _: &Address, event: Event<'_>) {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        state.take(event);
-        state.redraw();
-    }
-}
-
-impl State {
     fn take(&mut self, event: Event<'_>) {
         match event {
             Event::Queued { behind } => {
@@ -68,7 +45,7 @@ impl State {
                     dry_run: self.dry_run,
                     changes: (0, changes),
                     watched,
-                    bar: live_bar(),
+                    live: Live::start(),
                     ..Self::default()
                 };
             }
@@ -112,11 +89,7 @@ impl State {
                 ));
             }
             Event::Seen { sighting, standing } => self.seen(sighting, standing),
-            Event::Ended => self
-                .bar
-                .take()
-                .iter()
-                .for_each(ProgressBar::finish_and_clear),
+            Event::Ended => self.live = Live::default(),
         }
     }
 
@@ -165,7 +138,7 @@ impl State {
         self.passed.remove(id);
         self.of_interest.insert(id.clone());
         let is_news = self.open.insert(id.clone(), summary.clone()).as_ref() != Some(&summary);
-        if is_news && self.bar.is_none() {
+        if is_news && !self.live.is_shown() {
             self.say(&format!("… waiting {name}  {}", line(&summary)));
         }
         for explanation in &sighting.explanations {
@@ -185,36 +158,17 @@ impl State {
     }
 
     fn say(&self, text: &str) {
-        let say = || terminal::say(&format!("{text}\n"));
-        match &self.bar {
-            Some(bar) => bar.suspend(say),
-            None => say(),
-        }
+        self.live.say(text);
     }
 
     fn redraw(&self) {
-        let Some(bar) = &self.bar else { return };
         let (done, all) = self.changes;
         let changes = (all > 0).then(|| format!("{done}/{all} changes"));
         let health =
             (self.watched > 0).then(|| format!("{}/{} healthy", self.passed.len(), self.watched));
-        bar.set_prefix(view::joined(changes.into_iter().chain(health)));
-
-        let width = usize::from(console::Term::stderr().size().1);
-        let row = |(id, how): (&ObjectId, &String)| {
-            format!(
-                "\n  {}",
-                console::truncate_str(&line(&format!("{id}  {how}")), width.saturating_sub(3), "…")
-            )
-        };
-        let mut rows: String = self.open.iter().take(MOST_LIVE_LINES).map(row).collect();
-        if self.open.len() > MOST_LIVE_LINES {
-            rows.extend([format!(
-                "\n  and {} more",
-                self.open.len() - MOST_LIVE_LINES
-            )]);
-        }
-        bar.set_message(rows);
+        let rows = self.open.iter().map(|(id, how)| format!("{id}  {how}"));
+        self.live
+            .draw(view::joined(changes.into_iter().chain(health)), rows);
     }
 }
 
@@ -223,14 +177,4 @@ fn unknown(sighting: &Sighting) -> String {
         Outlook::Silent => format!("{}; not waited for", sighting.verdict.reason),
         _ => "its status has not changed since the update; not waited for".to_owned(),
     }
-}
-
-fn live_bar() -> Option<ProgressBar> {
-    if !std::io::stderr().is_terminal() || std::env::var("TERM").is_ok_and(|term| term == "dumb") {
-        return None;
-    }
-    let style = ProgressStyle::with_template("{spinner:.cyan} {prefix} · {elapsed}{msg}").ok()?;
-    let bar = ProgressBar::new_spinner().with_style(style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "));
-    bar.enable_steady_tick(Duration::from_millis(100));
-    Some(bar)
 }

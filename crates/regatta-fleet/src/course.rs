@@ -1,0 +1,143 @@
+//! The way of one app through its waves, and what can stand in it.
+
+use regatta_core::Result;
+use regatta_core::gate::Hold;
+use regatta_core::plan::Address;
+use regatta_core::target::Target;
+use regatta_core::wave::{Strategy, Wave};
+use regatta_source::project::Project;
+
+use crate::Key;
+
+pub struct Course<'a> {
+    pub app: usize,
+    /// Their targets are positions in the project.
+    pub waves: Vec<Wave<'a>>,
+}
+
+/// Why what comes after a release cannot go. It names the first cause, however far back that is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub severity: Severity,
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// One target waits. A wave's `tolerate` may cover that.
+    Delay,
+    Hold,
+    Failure,
+}
+
+impl<'a> Course<'a> {
+    pub fn new(project: &Project, app: usize, strategy: &'a Strategy) -> Result<Self> {
+        let (name, positions) = (&project.apps[app].name, &project.apps[app].targets);
+        let targets: Vec<&Target> = positions.iter().map(|&at| &project.targets[at]).collect();
+        let mut waves = (strategy.waves(&targets)).map_err(|error| error.context(name))?;
+        for target in waves.iter_mut().flat_map(|wave| &mut wave.targets) {
+            *target = positions[*target];
+        }
+        Ok(Self { app, waves })
+    }
+
+    /// As the project has it.
+    pub fn of(project: &'a Project, app: usize) -> Result<Self> {
+        Self::new(project, app, &project.apps[app].strategy)
+    }
+
+    pub fn keys(&self, wave: &Wave) -> impl Iterator<Item = Key> {
+        let app = self.app;
+        wave.targets.iter().map(move |&target| Key { target, app })
+    }
+}
+
+impl Obstacle {
+    pub fn failure(release: &Address, why: &str) -> Self {
+        let Address { app, target, .. } = release;
+        Self {
+            severity: Severity::Failure,
+            why: format!("{app} failed on {target}: {why}"),
+        }
+    }
+
+    pub fn hold(release: &Address, hold: &Hold) -> Self {
+        if hold.is_local() {
+            return Self::delay(release, &hold.to_string());
+        }
+        Self {
+            severity: Severity::Hold,
+            why: format!("{} is held: {hold}", release.app),
+        }
+    }
+
+    pub fn delay(Address { app, target, .. }: &Address, why: &str) -> Self {
+        Self {
+            severity: Severity::Delay,
+            why: format!("{app} waits on {target}: {why}"),
+        }
+    }
+
+    /// It waits for more than its own target.
+    #[must_use]
+    pub fn general(self) -> Self {
+        Self {
+            severity: self.severity.max(Severity::Hold),
+            ..self
+        }
+    }
+
+    /// What keeps the next wave back, given the obstacles among this wave's targets.
+    pub fn past_budget(obstacles: &[Self], tolerate: usize) -> Option<Self> {
+        let with = |severity| obstacles.iter().filter(move |it| it.severity == severity);
+        let found = if with(Severity::Failure).count() > tolerate {
+            with(Severity::Failure).next()
+        } else {
+            let is_too_many = obstacles.len() > tolerate;
+            (with(Severity::Hold).next()).or(with(Severity::Delay).next().filter(|_| is_too_many))
+        };
+        found.cloned().map(Self::general)
+    }
+}
+
+/// The releases that `key` waits for: each dependency on the same target or, if it does not run
+/// there, on all of its own.
+pub fn dependencies(project: &Project, key: Key) -> impl Iterator<Item = Key> {
+    project.apps[key.app]
+        .depends_on
+        .iter()
+        .flat_map(move |&app| {
+            let all = &project.apps[app].targets[..];
+            let targets = all
+                .binary_search(&key.target)
+                .map_or(all, |at| &all[at..=at]);
+            targets.iter().map(move |&target| Key { target, app })
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Severity::{Delay, Failure, Hold};
+    use super::*;
+
+    fn past(severities: &[Severity], tolerate: usize) -> Option<Severity> {
+        let obstacle = |&severity| Obstacle {
+            severity,
+            why: String::new(),
+        };
+        let obstacles: Vec<_> = severities.iter().map(obstacle).collect();
+        Obstacle::past_budget(&obstacles, tolerate).map(|found| found.severity)
+    }
+
+    #[test]
+    fn failures_and_paused_targets_share_one_budget() {
+        assert_eq!(past(&[Failure, Delay], 2), None);
+        assert_eq!(past(&[Failure, Delay], 1), Some(Hold));
+        assert_eq!(past(&[Delay, Failure], 0), Some(Failure));
+    }
+
+    #[test]
+    fn no_budget_covers_a_missing_approval() {
+        assert_eq!(past(&[Hold], 5), Some(Hold));
+    }
+}

@@ -1,0 +1,479 @@
+//! Runs a rollout as one graph: releases, their soaks, and the ends of waves.
+//!
+//! Every node runs, and reads from those before it whether it may change anything. So a release that
+//! cannot go knows why, and a failure within a wave's budget stops nothing.
+
+mod recovery;
+mod turn;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use regatta_core::gate::Hold;
+use regatta_core::graph::{Graph, NodeId};
+use regatta_core::plan::{Address, Counts, Preview};
+use regatta_core::record::Outcome;
+use regatta_core::status::State;
+use regatta_core::wave::{Budget, OnFailure, Prospect, Wave};
+use regatta_core::{Error, Result};
+use regatta_engine::{CancellationToken, Progress, Waiting, runner};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+pub use self::turn::DEFAULT_TIMEOUT;
+use crate::course::{Course, Obstacle, Severity, dependencies};
+use crate::{Aim, Fleet, Key, Notice, Planned, Rollout};
+
+/// Releases that are being changed or waited for, whatever their waves allow.
+const MOST_AT_ONCE: usize = 512;
+
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub waiting: Waiting,
+    /// Instead of each app's own.
+    pub timeout: Option<Duration>,
+    /// Instead of each app's own.
+    pub on_failure: Option<OnFailure>,
+    /// The plan was shown some time ago, so every release is checked against it first.
+    pub is_old: bool,
+    /// If another run gets to a release first, end with [`Ending::Overtaken`], for the caller to
+    /// plan afresh.
+    pub gives_way: bool,
+}
+
+pub struct Ended {
+    pub ending: Ending,
+    /// What undid it, if its rollout failed.
+    pub undone: Option<(Planned, Ending)>,
+}
+
+#[derive(Clone)]
+pub enum Ending {
+    Ran(Box<Ran>),
+    /// It has nothing to change.
+    Untouched,
+    /// Nothing was written.
+    Failed(Error),
+    Held(Hold),
+    /// Something before it failed or is held.
+    Blocked(Obstacle),
+    Overtaken,
+}
+
+#[derive(Clone)]
+pub struct Ran {
+    pub outcome: Outcome,
+    /// Those that were left to make when its turn came, and what came of each.
+    pub changes: Arc<[Preview]>,
+    pub progress: Vec<Progress>,
+    pub counts: Counts,
+    /// What a person has to do, if an object is held.
+    pub holds: Vec<String>,
+    pub error: Option<Error>,
+    /// The revision that the target has now.
+    pub revision: Option<u32>,
+    pub had_record: bool,
+    pub state: (State, String),
+    pub took: Duration,
+    found_unready: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Node {
+    Release(Seat),
+    Soak(Seat),
+    /// The end of the first `size` targets of a wave.
+    Gate {
+        leg: usize,
+        size: usize,
+    },
+    Leftover(usize),
+}
+
+/// A release's place in the rollout.
+#[derive(Clone, Copy)]
+struct Seat {
+    key: Key,
+    leg: usize,
+    position: usize,
+}
+
+/// One wave of one app.
+struct Leg<'a> {
+    course: &'a Course<'a>,
+    wave: &'a Wave<'a>,
+    slots: Semaphore,
+    /// Whether this wave or a later one has changes, so that its soak proves something.
+    is_under_way: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    endings: HashMap<usize, Ending>,
+    obstacles: HashMap<Key, Obstacle>,
+    /// By app: why its remaining waves cannot go.
+    shut: HashMap<usize, Obstacle>,
+    budgets: Vec<Budget>,
+    begun: HashSet<usize>,
+}
+
+struct Run<'a> {
+    fleet: &'a Fleet,
+    rollout: &'a Rollout<'a>,
+    terms: Terms,
+    started: Instant,
+    /// Positions among the rollout's releases.
+    planned: HashMap<Key, usize>,
+    /// The releases that each has to wait for.
+    needs: HashMap<Key, Vec<Key>>,
+    legs: Vec<Leg<'a>>,
+    slots: Semaphore,
+    tally: Mutex<Tally>,
+}
+
+impl Fleet {
+    /// How each of the rollout's releases ended, in their order.
+    pub async fn run(&self, rollout: &Rollout<'_>, terms: Terms) -> Result<Vec<Ended>> {
+        if terms.waiting == Waiting::No {
+            rollout.check_needs_no_waiting()?;
+        }
+        let run = Run::new(self, rollout, terms);
+        let graph = run.graph();
+        let work = |node: NodeId| {
+            let (run, node) = (&run, graph.nodes()[node]);
+            async move {
+                run.work(node).await;
+                true
+            }
+        };
+        // Each release stops by itself, and has to close its record first.
+        runner::run(
+            &graph,
+            usize::MAX,
+            &CancellationToken::new(),
+            work,
+            |_, _| {},
+        )
+        .await;
+        let mut undone = run.recover().await;
+        let mut endings = std::mem::take(&mut run.tally().endings);
+        let ended = |at| Ended {
+            ending: endings.remove(&at).unwrap_or(Ending::Untouched),
+            undone: undone.remove(&at),
+        };
+        Ok((0..rollout.releases.len()).map(ended).collect())
+    }
+}
+
+impl Rollout<'_> {
+    /// A wave that is not waited for cannot protect the next.
+    pub fn check_needs_no_waiting(&self) -> Result<()> {
+        let changing: HashSet<Key> = (self.releases.iter().filter(|it| it.has_changes()))
+            .filter_map(Planned::key)
+            .collect();
+        let spans_waves = |course: &Course| {
+            let changes = |wave: &&Wave| course.keys(wave).any(|key| changing.contains(&key));
+            course.waves.iter().filter(changes).count() > 1
+        };
+        if self.order.skips_gates || !self.courses.iter().any(spans_waves) {
+            return Ok(());
+        }
+        Err(
+            Error::usage("--no-wait would let a bad release through every wave")
+                .hint("leave it out, pick one wave with --target, or pass --skip-gates"),
+        )
+    }
+}
+
+impl<'a> Run<'a> {
+    fn new(fleet: &'a Fleet, rollout: &'a Rollout<'a>, terms: Terms) -> Self {
+        let positions = rollout.releases.iter().enumerate();
+        let planned: HashMap<Key, usize> = positions
+            .filter_map(|(at, it)| Some((it.key()?, at)))
+            .collect();
+        let mut needs = HashMap::<Key, Vec<Key>>::new();
+        for &key in planned.keys() {
+            for first in dependencies(&fleet.project, key) {
+                match rollout.order.aim {
+                    Aim::Apply => needs.entry(key).or_default().push(first),
+                    Aim::Destroy => needs.entry(first).or_default().push(key),
+                    Aim::Rollback(_) => {}
+                }
+            }
+        }
+        let mut run = Self {
+            fleet,
+            rollout,
+            terms,
+            started: Instant::now(),
+            planned,
+            needs,
+            legs: Vec::new(),
+            slots: Semaphore::new(MOST_AT_ONCE),
+            tally: Mutex::default(),
+        };
+        for course in &rollout.courses {
+            let writes = |key| {
+                run.release(key)
+                    .is_some_and(|it| it.outline.as_ref().is_ok_and(|it| it.writes))
+            };
+            let last = (course.waves.iter()).rposition(|wave| course.keys(wave).any(writes));
+            for (at, wave) in course.waves.iter().enumerate() {
+                let prospects: Vec<_> = course.keys(wave).map(|key| run.prospect(key)).collect();
+                run.tally().budgets.push(Budget::new(wave, &prospects));
+                run.legs.push(Leg {
+                    course,
+                    wave,
+                    slots: Semaphore::new(wave.parallel),
+                    is_under_way: last.is_some_and(|last| at <= last),
+                });
+            }
+        }
+        run
+    }
+
+    fn graph(&self) -> Graph<Node> {
+        let (mut graph, mut releases) = (Graph::default(), HashMap::new());
+        let mut gates = HashMap::<usize, NodeId>::new();
+        for (leg, Leg { course, wave, .. }) in self.legs.iter().enumerate() {
+            let seats: Vec<_> = (course.keys(wave).enumerate())
+                .map(|(position, key)| Seat { key, leg, position })
+                .collect();
+            let mut size = 0;
+            for partition in seats.chunks(wave.partition_size) {
+                size += partition.len();
+                let gate = graph.add(Node::Gate { leg, size });
+                let before = gates.insert(course.app, gate);
+                for &seat in partition {
+                    let (release, soak) =
+                        (graph.add(Node::Release(seat)), graph.add(Node::Soak(seat)));
+                    graph.require(release, before);
+                    graph.require(soak, [release]);
+                    graph.require(gate, [soak]);
+                    releases.insert(seat.key, release);
+                }
+            }
+        }
+        for (key, needs) in &self.needs {
+            if let Some(&node) = releases.get(key) {
+                graph.require(
+                    node,
+                    needs
+                        .iter()
+                        .filter_map(|first| releases.get(first).copied()),
+                );
+            }
+        }
+        for at in
+            (0..self.rollout.releases.len()).filter(|&at| self.rollout.releases[at].app.is_none())
+        {
+            let node = graph.add(Node::Leftover(at));
+            graph.require(node, gates.values().copied());
+        }
+        graph
+    }
+
+    async fn work(&self, node: Node) {
+        match node {
+            Node::Release(seat) => match self.planned.get(&seat.key) {
+                Some(&at) => self.admit(seat, at).await,
+                None => self.witness(seat),
+            },
+            Node::Soak(seat) => {
+                let Leg {
+                    wave, is_under_way, ..
+                } = &self.legs[seat.leg];
+                let is_proving = *is_under_way
+                    && self.terms.waiting == Waiting::ForHealth
+                    && !self.rollout.order.skips_gates
+                    && !self.tally().obstacles.contains_key(&seat.key);
+                if let Some((soak, &at)) = wave.rule.soak.zip(self.planned.get(&seat.key))
+                    && is_proving
+                    && let Some(ending) = Box::pin(self.soak(seat, at, soak)).await
+                {
+                    self.settle(seat, at, ending);
+                }
+            }
+            Node::Gate { leg, size } => {
+                let (Leg { course, wave, .. }, mut tally) = (&self.legs[leg], self.tally());
+                let keys = course.keys(wave).take(size);
+                let found: Vec<_> = keys
+                    .filter_map(|key| tally.obstacles.get(&key).cloned())
+                    .collect();
+                if let Some(obstacle) = Obstacle::past_budget(&found, wave.tolerate) {
+                    tally.shut.entry(course.app).or_insert(obstacle);
+                }
+            }
+            // What replaces a leftover has to work before that goes.
+            Node::Leftover(at) => {
+                let obstacle = self
+                    .tally()
+                    .obstacles
+                    .values()
+                    .max_by_key(|it| it.severity)
+                    .cloned();
+                let ending = match obstacle {
+                    Some(obstacle) => Ending::Blocked(obstacle),
+                    None => Box::pin(self.turn(at, None)).await,
+                };
+                self.end(at, ending);
+            }
+        }
+    }
+
+    async fn admit(&self, seat: Seat, at: usize) {
+        let release = &self.rollout.releases[at];
+        if let Some(error) = release.outline.as_ref().err().or(release.refusal()) {
+            return self.settle(seat, at, Ending::Failed(error.clone()));
+        }
+        let _slot = self.legs[seat.leg].slots.acquire().await;
+        let Some(obstacle) = self.obstacle(seat, release) else {
+            let ending = Box::pin(self.turn(at, Some(seat))).await;
+            return self.settle(seat, at, ending);
+        };
+        self.tally().obstacles.insert(seat.key, obstacle.clone());
+        let ending = if release.has_changes() {
+            Ending::Blocked(obstacle)
+        } else {
+            Ending::Untouched
+        };
+        self.end(at, ending);
+    }
+
+    /// What keeps a release from its turn: an earlier wave, a dependency, or its wave's budget.
+    fn obstacle(&self, seat: Seat, release: &Planned) -> Option<Obstacle> {
+        if self.terms.waiting == Waiting::DryRun {
+            return None;
+        }
+        let tally = self.tally();
+        let of = |key: &Key| match self.rollout.witnesses.get(key) {
+            Some(witness) => witness.obstacle(None),
+            None => tally.obstacles.get(key).cloned(),
+        };
+        let spent = || {
+            let (Leg { course, wave, .. }, budget) =
+                (&self.legs[seat.leg], &tally.budgets[seat.leg]);
+            let is_barred = release.has_changes() && !budget.admits(seat.position);
+            let culprit = course
+                .keys(wave)
+                .nth(budget.culprit().filter(|_| is_barred)?)?;
+            let earlier = || Obstacle::failure(&self.fleet.address(culprit), "in an earlier run");
+            Some(of(&culprit).unwrap_or_else(earlier))
+        };
+        (tally.shut.get(&seat.key.app).cloned())
+            .or_else(|| self.needs.get(&seat.key)?.iter().find_map(of))
+            .or_else(spent)
+    }
+
+    /// A release that is not selected counts as it stands.
+    fn witness(&self, seat: Seat) {
+        let Leg {
+            wave, is_under_way, ..
+        } = &self.legs[seat.leg];
+        let rule = Some(wave.rule).filter(|_| *is_under_way);
+        let found = (self.rollout.witnesses.get(&seat.key)).and_then(|it| it.obstacle(rule));
+        self.tally()
+            .obstacles
+            .extend(found.map(|obstacle| (seat.key, obstacle)));
+    }
+
+    fn prospect(&self, key: Key) -> Prospect {
+        match (
+            self.release(key).map(|it| &it.outline),
+            self.rollout.witnesses.get(&key),
+        ) {
+            (Some(Ok(outline)), _) if outline.refusal.is_some() => Prospect::Doomed,
+            (Some(Ok(outline)), _) if outline.past.has_failed => Prospect::Failed,
+            (Some(Err(_)), _) => Prospect::Doomed,
+            (None, Some(witness)) if witness.status.is_err() => Prospect::Doomed,
+            (None, Some(witness))
+                if witness
+                    .obstacle(None)
+                    .is_some_and(|it| it.severity == Severity::Failure) =>
+            {
+                Prospect::Failed
+            }
+            _ => Prospect::Fine,
+        }
+    }
+
+    /// Counts what came of a release's own turn or soak.
+    fn settle(&self, seat: Seat, at: usize, ending: Ending) {
+        let obstacle = ending.obstacle(&self.rollout.releases[at].address);
+        let mut tally = self.tally();
+        match obstacle.as_ref().map(|it| it.severity) {
+            None => tally.budgets[seat.leg].note(seat.position, false),
+            Some(Severity::Failure) => tally.budgets[seat.leg].note(seat.position, true),
+            Some(_) => {}
+        }
+        tally
+            .obstacles
+            .extend(obstacle.map(|obstacle| (seat.key, obstacle)));
+        drop(tally);
+        self.end(at, ending);
+    }
+
+    fn end(&self, at: usize, ending: Ending) {
+        let release = &self.rollout.releases[at];
+        self.fleet.tell(Notice::Ended {
+            release,
+            ending: &ending,
+        });
+        self.tally().endings.insert(at, ending);
+    }
+
+    fn release(&self, key: Key) -> Option<&'a Planned> {
+        Some(&self.rollout.releases[*self.planned.get(&key)?])
+    }
+
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Ending {
+    /// What it puts in the way of the releases after it.
+    pub fn obstacle(&self, release: &Address) -> Option<Obstacle> {
+        match self {
+            Self::Untouched => None,
+            Self::Failed(error) => Some(Obstacle::failure(release, &error.summary())),
+            Self::Held(hold) => Some(Obstacle::hold(release, hold)),
+            Self::Blocked(obstacle) => Some(obstacle.clone()),
+            Self::Overtaken => Some(Obstacle::failure(release, "another run got there first")),
+            Self::Ran(ran) => match &ran.error {
+                Some(error) => Some(Obstacle::failure(release, &error.summary())),
+                None if ran.outcome == Outcome::Held => {
+                    Some(Obstacle::delay(release, &ran.holds.join("; ")))
+                }
+                None => None,
+            },
+        }
+    }
+
+    /// What was really done.
+    pub fn counts(&self, release: &Planned) -> Counts {
+        let unchanged = release.outline.as_ref().map_or(0, |it| it.unchanged);
+        match self {
+            Self::Ran(ran) => ran.counts,
+            _ => Counts {
+                unchanged,
+                ..Counts::default()
+            },
+        }
+    }
+
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Failed(error) => Some(error),
+            Self::Ran(ran) => ran.error.as_ref(),
+            _ => None,
+        }
+    }
+
+    fn interrupted() -> Self {
+        let why = "the run was interrupted".to_owned();
+        let severity = Severity::Failure;
+        Self::Blocked(Obstacle { severity, why })
+    }
+}

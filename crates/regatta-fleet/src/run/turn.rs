@@ -1,0 +1,290 @@
+//! The turn of one release: it is checked against its plan and its gates, run, and soaked.
+
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use regatta_core::error::Category;
+use regatta_core::record::{Outcome, Record};
+use regatta_core::status::{Facts, State};
+use regatta_core::target::Access;
+use regatta_core::{Error, Result};
+use regatta_engine::{Attempt, Options, Prepared, Report, Waiting};
+use tokio::time::Instant;
+
+use super::{Ending, Leg, Ran, Run, Seat};
+use crate::open::Opened;
+use crate::{Notice, Outline, Planned};
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
+/// A plan whose turn comes within this time is run as it is. Every write is conditional anyway.
+const FRESH: Duration = Duration::from_secs(2);
+/// A release that loses its health more often than this during one soak has failed.
+const MOST_RELAPSES: usize = 2;
+
+impl Run<'_> {
+    /// A leftover has no `seat`.
+    pub(super) async fn turn(&self, at: usize, seat: Option<Seat>) -> Ending {
+        let release = &self.rollout.releases[at];
+        let outline = match &release.outline {
+            Ok(outline) => outline,
+            Err(error) => return Ending::Failed(error.clone()),
+        };
+        let is_idle = self.terms.waiting == Waiting::No && !outline.writes;
+        if is_idle && !self.fleet.is_one_release() {
+            return Ending::Untouched;
+        }
+        let _slot = self.slots.acquire().await;
+        let attempt = self.attempt(release, outline, seat).await;
+        attempt.unwrap_or_else(Ending::Failed)
+    }
+
+    async fn attempt(
+        &self,
+        release: &Planned,
+        outline: &Outline,
+        seat: Option<Seat>,
+    ) -> Result<Ending> {
+        let (fleet, order) = (self.fleet, &self.rollout.order);
+        let is_dry = self.terms.waiting == Waiting::DryRun;
+        let follows_changes = !is_dry && !release.foreseen.is_empty();
+        let is_fresh =
+            is_dry || (!self.terms.is_old && !follows_changes && self.started.elapsed() < FRESH);
+        let kept = outline
+            .prepared
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        let mut kept = kept.filter(|_| is_fresh);
+        let reopening = self.reopen(release, outline, kept.is_some(), follows_changes);
+        let Some(opened) = fleet
+            .caller
+            .cancel
+            .run_until_cancelled(reopening)
+            .await
+            .transpose()?
+        else {
+            return Ok(Ending::interrupted());
+        };
+        let request = order.request(fleet, release, &opened);
+        loop {
+            let planning = async {
+                match kept.take() {
+                    Some(prepared) => Ok(*prepared),
+                    None => {
+                        fleet
+                            .prepare(&opened, &request, Some(&outline.binding), order.patience)
+                            .await
+                    }
+                }
+            };
+            let Some(prepared) = fleet
+                .caller
+                .cancel
+                .run_until_cancelled(planning)
+                .await
+                .transpose()?
+            else {
+                return Ok(Ending::interrupted());
+            };
+            if let Some(seat) = seat.filter(|_| !is_dry) {
+                let Leg { wave, .. } = &self.legs[seat.leg];
+                let gate = fleet.gate(seat.key, wave.rule, release.inherited.as_ref());
+                if let Some(hold) = order.hold(&gate, &opened, &prepared) {
+                    return Ok(Ending::Held(hold));
+                }
+                if !prepared.plan.changes.is_empty() && self.tally().begun.insert(seat.leg) {
+                    let (app, targets) = (&release.address.app, wave.targets.len());
+                    fleet.tell(Notice::Wave {
+                        app,
+                        wave: &wave.rule.name,
+                        targets,
+                    });
+                }
+            }
+            match self.apply(&opened, &prepared, outline).await? {
+                Ending::Overtaken if !self.terms.gives_way => {}
+                ending => return Ok(ending),
+            }
+        }
+    }
+
+    /// A cluster's release is rendered again, since a chart may look at what has come before it.
+    pub(super) async fn reopen(
+        &self,
+        release: &Planned,
+        outline: &Outline,
+        is_current: bool,
+        follows_changes: bool,
+    ) -> Result<Arc<Opened>> {
+        let visit = self.fleet.call_on(release.target);
+        let is_cluster = matches!(visit.place().access, Access::Cluster(_));
+        let is_kept = is_current || !is_cluster || self.fleet.is_one_release();
+        if let Some(opened) = outline.opened.as_ref().filter(|_| is_kept) {
+            return Ok(Arc::clone(opened));
+        }
+        if follows_changes && is_cluster {
+            visit.cluster().await?.refresh_kinds().await?;
+        }
+        let is_dry = self.terms.waiting == Waiting::DryRun;
+        let foreseen = if is_dry { &release.foreseen[..] } else { &[] };
+        Ok(Arc::new(
+            release
+                .open(&visit, &self.rollout.order.aim, foreseen)
+                .await?,
+        ))
+    }
+
+    pub(super) async fn apply(
+        &self,
+        opened: &Opened,
+        prepared: &Prepared,
+        outline: &Outline,
+    ) -> Result<Ending> {
+        let options = Options {
+            waiting: self.terms.waiting,
+            timeout: (self.terms.timeout.or(opened.source.timeout)).unwrap_or(DEFAULT_TIMEOUT),
+            skips_gates: self.rollout.order.skips_gates,
+        };
+        let started = Instant::now();
+        let Attempt::Ran(report) = self
+            .fleet
+            .engine(&*opened.driver)
+            .apply(prepared, options)
+            .await?
+        else {
+            return Ok(Ending::Overtaken);
+        };
+        let (took, state) = (
+            started.elapsed(),
+            self.state(opened, prepared, &report).await,
+        );
+        let previews = || prepared.plan.changes.iter().map(|change| &change.preview);
+        let changes = if previews().eq(outline.changes().iter()) {
+            Arc::clone(outline.changes())
+        } else {
+            previews().cloned().collect()
+        };
+        Ok(Ending::Ran(Box::new(Ran {
+            outcome: report.outcome,
+            changes,
+            progress: report.progress,
+            counts: report.counts,
+            holds: report.holds,
+            error: report.error,
+            revision: (report.record.as_ref().and_then(Record::current)).map(|it| it.number),
+            had_record: prepared.record().is_some(),
+            state,
+            took,
+            found_unready: report.found_unready,
+        })))
+    }
+
+    async fn state(
+        &self,
+        opened: &Opened,
+        prepared: &Prepared,
+        report: &Report,
+    ) -> (State, String) {
+        let (plan, record) = (&prepared.plan, report.record.as_ref());
+        let facts = match (&report.error, report.outcome) {
+            (Some(error), _) => return (State::of_error(error), error.summary()),
+            (None, _) if self.terms.waiting == Waiting::DryRun => Facts::of_plan(plan, record),
+            (None, Outcome::Held) => return (State::Held, report.holds.join("; ")),
+            (None, _) => Facts::default(),
+        };
+        if self.rollout.order.wants_health && report.outcome != Outcome::Healthy {
+            self.fleet
+                .engine(&*opened.driver)
+                .state(plan, record, facts)
+                .await
+        } else {
+            facts.state(record, opened.driver.now())
+        }
+    }
+
+    /// `None` once the release has been healthy for `soak` without a break.
+    pub(super) async fn soak(&self, seat: Seat, at: usize, soak: Duration) -> Option<Ending> {
+        let Some(Ending::Ran(ran)) = self.tally().endings.get(&at).cloned() else {
+            return None;
+        };
+        let release = &self.rollout.releases[at];
+        let outline = release.outline.as_ref().ok()?;
+        let mut starts_anew = ran.found_unready && ran.changes.is_empty();
+        for relapses in 0.. {
+            let watching = self.watch(release, outline, soak, std::mem::take(&mut starts_anew));
+            let error = match self.fleet.caller.cancel.run_until_cancelled(watching).await {
+                None => return Some(Ending::interrupted()),
+                Some(Ok(None)) => break,
+                Some(Err(error)) => {
+                    return Some(Ending::Failed(error.context("cannot watch its soak")));
+                }
+                Some(Ok(Some(why))) if relapses == MOST_RELAPSES => {
+                    Error::of(Category::Unhealthy, why)
+                }
+                Some(Ok(Some(why))) => {
+                    self.fleet.tell(Notice::HealthLost {
+                        release: &release.address,
+                        why: &why,
+                    });
+                    match self.turn(at, Some(seat)).await {
+                        Ending::Ran(again) if again.outcome == Outcome::Healthy => continue,
+                        Ending::Ran(again) if again.outcome != Outcome::Failed => {
+                            return Some(Ending::Ran(again));
+                        }
+                        Ending::Ran(again) => again.error?,
+                        Ending::Failed(error) => Error::of(Category::Unhealthy, why).and(error),
+                        other => return Some(other),
+                    }
+                }
+            };
+            return Some(Ending::Ran(Box::new(Ran {
+                outcome: Outcome::Failed,
+                state: (State::Failed, error.summary()),
+                error: Some(error),
+                ..*ran
+            })));
+        }
+        None
+    }
+
+    /// Gives the reason if health is lost. The record says so too, for whoever continues the rollout.
+    async fn watch(
+        &self,
+        release: &Planned,
+        outline: &Outline,
+        soak: Duration,
+        starts_anew: bool,
+    ) -> Result<Option<String>> {
+        let opened = self.reopen(release, outline, false, false).await?;
+        let request = self.rollout.order.request(self.fleet, release, &opened);
+        let prepared = self.fleet.prepare(&opened, &request, None, None).await?;
+        let (engine, now) = (self.fleet.engine(&*opened.driver), opened.driver.now());
+        let current = prepared.record().and_then(Record::current);
+        let Some(revision) = current.filter(|revision| revision.version == outline.version) else {
+            return Err(Error::of(
+                Category::Stale,
+                "another run has replaced this version",
+            ));
+        };
+        let since = revision.healthy_since.filter(|_| !starts_anew);
+        if since.is_none() {
+            engine.note_health(revision.number, None).await?;
+        }
+        let until = since.unwrap_or(now) + soak;
+        if until > now {
+            self.fleet.tell(Notice::Soaking {
+                release: &release.address,
+                until,
+            });
+        }
+        let Some(why) = engine.trouble_before(&prepared.plan, until).await? else {
+            if until > now {
+                self.fleet.tell(Notice::Soaked(&release.address));
+            }
+            return Ok(None);
+        };
+        let why = format!("it lost its health during the soak: {why}");
+        engine.note_health(revision.number, Some(&why)).await?;
+        Ok(Some(why))
+    }
+}

@@ -1,0 +1,82 @@
+//! Reads that the releases on one cluster make together while they are planned: one list of
+//! records, and one list for each kind, across all namespaces.
+//!
+//! A user who may not list across namespaces gets `None` here, and each release reads for itself.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use regatta_core::Result;
+use regatta_core::driver::Stored;
+
+use crate::api::{Api, Failure, Request};
+use crate::discovery::Resource;
+use crate::marks::{self, Owner};
+use crate::memo::Memo;
+use crate::metadata::{Metadata, Partial};
+use crate::store;
+
+/// A record that cannot be read is an error of its release alone.
+pub type Records = Arc<HashMap<Owner, Result<Stored>>>;
+type Objects = Arc<HashMap<Owner, Vec<Metadata>>>;
+
+pub struct Shared {
+    apps: Vec<String>,
+    records: Memo<(), Option<Records>>,
+    objects: Memo<String, Option<Objects>>,
+}
+
+impl Shared {
+    pub fn new(apps: Vec<String>) -> Self {
+        Self {
+            apps,
+            records: Memo::default(),
+            objects: Memo::default(),
+        }
+    }
+
+    /// Every record on the cluster.
+    pub async fn records(&self, api: &Api) -> Result<Option<Records>> {
+        let list = async { unless_refused(store::all(api).await.map(Arc::new)) };
+        self.records.get((), list).await
+    }
+
+    /// The objects of one kind that have the marks of `owner`, in any namespace.
+    pub async fn objects(
+        &self,
+        api: &Api,
+        resource: &Resource,
+        owner: &Owner,
+    ) -> Result<Option<Vec<Metadata>>> {
+        if self.apps.len() < 2 || !self.apps.contains(&owner.app) {
+            return Ok(None);
+        }
+        let collection = resource.collection("");
+        let list = async {
+            let request = Request::get(&collection)
+                .query("labelSelector", marks::selector_of_any(&self.apps))
+                .metadata_only();
+            let listed = api.list::<Partial>(&request).await;
+            unless_refused(listed.map(|listing| by_owner(listing.items)))
+        };
+        let all = self.objects.get(collection.clone(), list).await?;
+        Ok(all.map(|all| all.get(owner).cloned().unwrap_or_default()))
+    }
+}
+
+fn by_owner(objects: Vec<Partial>) -> Objects {
+    let mut owned = HashMap::<_, Vec<_>>::new();
+    for Partial { metadata } in objects {
+        if let Some(owner) = metadata.owner() {
+            owned.entry(owner).or_default().push(metadata);
+        }
+    }
+    Arc::new(owned)
+}
+
+fn unless_refused<T>(listed: Result<T, Failure>) -> Result<Option<T>> {
+    match listed {
+        Err(Failure::Refused(_)) => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}

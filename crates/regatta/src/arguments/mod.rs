@@ -1,0 +1,261 @@
+//! The command line.
+
+mod groups;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use regatta_core::ignore::Ignore;
+use regatta_core::object::Handle;
+use regatta_fleet::Destination;
+
+use self::groups::pair;
+pub use self::groups::{Comparison, Docker, Guards, Inputs, Release, Run, app_name};
+
+const EXAMPLES: &str = "\
+Examples:
+  regatta plan ./deploy --app shop         Show what would change
+  regatta apply ./deploy --app shop        Change it, and wait until it is healthy
+  regatta status --app shop                Show health and drift
+  regatta rollback --app shop              Go back to the previous good revision
+  regatta init                             Write a regatta.yaml, for many apps and targets
+  regatta approve --wave prod              Let the rollout into a wave that waits for a person
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 changes pending (plan --exit-code), 4 held.";
+
+/// Plans, applies and watches a release.
+#[derive(Parser)]
+#[command(name = "regatta", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// The form of the result on standard output
+    #[arg(
+        short,
+        long,
+        global = true,
+        default_value = "text",
+        value_name = "FORMAT",
+        display_order = 100
+    )]
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+    /// For a comment on a pull request; only from `plan`
+    Markdown,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what an apply would change
+    Plan(Plan),
+    /// Make the changes, and wait until the release is healthy
+    Apply(Apply),
+    /// Show the state of a release, its health and its drift
+    Status(Status),
+    /// Print the objects of a source
+    Render(Render),
+    /// List the revisions of a release
+    History(History),
+    /// Go back to an earlier revision
+    Rollback(Rollback),
+    /// Delete a release, apart from what holds data
+    Destroy(Destroy),
+    /// Judge the health of saved objects, with no cluster
+    Health(Health),
+    /// Let a version into a wave that needs an approval
+    Approve(Approve),
+    /// Hold the changes to an app, a target or a wave
+    Pause(Pause),
+    /// Lift a pause
+    Resume(Gate),
+    /// Write a first regatta.yaml from a folder and the kubeconfig
+    Init(Init),
+    /// Print the JSON Schema of regatta.yaml
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    /// A file, a folder, or - for standard input [default: .]
+    pub path: Option<PathBuf>,
+    /// Save the plan, for `regatta apply FILE`
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Exit with 3 if there are changes
+    #[arg(long)]
+    pub exit_code: bool,
+    #[command(flatten)]
+    pub release: Release,
+    #[command(flatten)]
+    pub comparison: Comparison,
+    #[command(flatten)]
+    pub guards: Guards,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// A file, a folder, - for standard input, or a saved plan [default: .]
+    #[arg(value_name = "PATH | PLAN")]
+    pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub run: Run,
+    /// What to do if a change fails or a release does not become healthy [default: as in
+    /// regatta.yaml, else stop]
+    #[arg(long, value_name = "ACTION")]
+    pub on_failure: Option<OnFailure>,
+    #[command(flatten)]
+    pub release: Release,
+    #[command(flatten)]
+    pub comparison: Comparison,
+    #[command(flatten)]
+    pub guards: Guards,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum OnFailure {
+    /// Leave everything as it is
+    Stop,
+    /// Go back to the last healthy revision, and wait for it
+    Rollback,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// A regatta.yaml or a source, to see whether it has moved on; else only the record is read
+    pub path: Option<PathBuf>,
+    /// Keep showing it as it changes, until interrupted
+    #[arg(short, long)]
+    pub watch: bool,
+    #[command(flatten)]
+    pub release: Release,
+    #[command(flatten)]
+    pub comparison: Comparison,
+}
+
+#[derive(Args)]
+pub struct Render {
+    /// A file, a folder, or - for standard input [default: .]
+    pub path: Option<PathBuf>,
+    /// Ask no target
+    #[arg(long)]
+    pub offline: bool,
+    /// A label of the imaginary target of --offline, which stands in for those of regatta.yaml
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub label: Vec<(String, String)>,
+    /// Print secret values instead of hiding them
+    #[arg(long)]
+    pub show_secrets: bool,
+    #[command(flatten)]
+    pub release: Release,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// A regatta.yaml, or the source if its objects name the release's namespace
+    pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub release: Release,
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    /// A regatta.yaml, or the source if its objects name the release's namespace
+    pub path: Option<PathBuf>,
+    /// The revision or the version to go back to [default: the previous good one]
+    #[arg(long, value_name = "REVISION | VERSION")]
+    pub to: Option<Destination>,
+    /// Roll back every app of regatta.yaml
+    #[arg(long, conflicts_with = "app")]
+    pub all: bool,
+    /// Leave a field alone, beside those that the revisions already do
+    #[arg(long, value_name = "KIND:PATH")]
+    pub ignore: Vec<Ignore>,
+    #[command(flatten)]
+    pub run: Run,
+    #[command(flatten)]
+    pub release: Release,
+    #[command(flatten)]
+    pub guards: Guards,
+}
+
+#[derive(Args)]
+pub struct Destroy {
+    /// A regatta.yaml, or the source if its objects name the release's namespace
+    pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub run: Run,
+    /// Also delete this object, which is kept because it may hold data
+    #[arg(long, value_name = "KIND/NAME")]
+    pub delete_kept: Vec<Handle>,
+    /// Destroy every app of regatta.yaml
+    #[arg(long, conflicts_with = "app")]
+    pub all: bool,
+    #[command(flatten)]
+    pub release: Release,
+}
+
+#[derive(Args)]
+pub struct Health {
+    /// Objects as `kubectl get -o yaml` or `-o json` prints them, or - for standard input
+    #[arg(short, long)]
+    pub file: PathBuf,
+    /// A YAML list of rules in CEL for the health of custom kinds
+    #[arg(long, value_name = "FILE")]
+    pub health_rules: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Gate {
+    /// The folder of regatta.yaml [default: .]
+    pub path: Option<PathBuf>,
+    /// Only the targets of this wave
+    #[arg(long, value_name = "NAME")]
+    pub wave: Option<String>,
+    #[command(flatten)]
+    pub release: Release,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// The version to approve [default: that of the source]
+    #[arg(long = "version", value_name = "VERSION", value_parser = version)]
+    pub approved: Option<String>,
+    #[command(flatten)]
+    pub gate: Gate,
+}
+
+#[derive(Args)]
+pub struct Pause {
+    /// Shown to whoever meets the pause
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
+    pub reason: String,
+    #[command(flatten)]
+    pub gate: Gate,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The folder with the sources [default: .]
+    pub path: Option<PathBuf>,
+    /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+fn version(text: &str) -> Result<String, String> {
+    match text.parse() {
+        Ok(Destination::Version(start)) => Ok(start),
+        _ => Err("write a version as `regatta status` shows it".to_owned()),
+    }
+}

@@ -1,0 +1,102 @@
+//! `regatta approve`, `pause` and `resume`.
+
+use std::fmt::Write;
+
+use regatta_core::gate::Hold;
+use regatta_core::printable::line;
+use regatta_core::{Error, Result};
+use regatta_fleet::{Gated, Gating};
+use serde_json::json;
+
+use crate::arguments::{self, Gate, Output};
+use crate::invocation::Invocation;
+use crate::subject::Wanted;
+use crate::{Exit, json, terminal, view};
+
+pub async fn approve(arguments: arguments::Approve, invocation: &Invocation) -> Result<Exit> {
+    set(
+        &arguments.gate,
+        &Gating::Approve(arguments.approved),
+        invocation,
+    )
+    .await
+}
+
+pub async fn pause(arguments: arguments::Pause, invocation: &Invocation) -> Result<Exit> {
+    set(
+        &arguments.gate,
+        &Gating::Pause(arguments.reason),
+        invocation,
+    )
+    .await
+}
+
+pub async fn resume(arguments: Gate, invocation: &Invocation) -> Result<Exit> {
+    set(&arguments, &Gating::Resume, invocation).await
+}
+
+async fn set(gate: &Gate, gating: &Gating, invocation: &Invocation) -> Result<Exit> {
+    let wanted = Wanted::new(&gate.release, gate.path.as_deref());
+    let subject = invocation
+        .unless_stopped(invocation.subject(wanted, true))
+        .await?;
+    let all = subject
+        .fleet
+        .gate_all(&subject.selection, gate.wave.as_deref(), gating)
+        .await?;
+    if all.is_empty() {
+        return Err(match gating {
+            Gating::Approve(_) => Error::new("no wave waits for an approval of this version")
+                .hint("`regatta status` shows what waits; to approve a wave ahead of time, name it with --wave"),
+            _ => Error::new("there is no such release").hint("check --app, --target and --wave"),
+        });
+    }
+    let errors = || {
+        all.iter()
+            .filter_map(|it| Some((&it.address, it.result.as_ref().err()?)))
+    };
+    if invocation.output == Output::Json {
+        let release = |gated: &Gated| {
+            let mut release = json!(gated.address);
+            if let Ok((changed, gates)) = &gated.result {
+                (release["changed"], release["gates"]) = (json!(changed), json!(gates));
+            }
+            release
+        };
+        let rest = json!({"errors": json::errors(errors())});
+        terminal::print_json(&json::document(all.iter().map(release), rest))?;
+    } else {
+        let mut text = String::new();
+        let outcomes = all
+            .iter()
+            .filter_map(|it| Some((outcome(it, gating)?, &it.address)));
+        for (outcome, releases) in view::grouped(outcomes, |(outcome, _)| outcome.clone()) {
+            let releases = view::paint(view::BOLD, view::releases(releases.iter().map(|it| it.1)));
+            let _ = writeln!(text, "{releases}: {}", line(&outcome));
+        }
+        terminal::print(&text)?;
+        if !matches!(gating, Gating::Pause(_))
+            && all.iter().any(|it| matches!(it.result, Ok((true, _))))
+        {
+            terminal::say("`regatta apply` continues the rollout.\n");
+        }
+    }
+    terminal::say(&view::errors(errors()));
+    Ok(errors().next().map_or(Exit::Done, |_| Exit::Failed))
+}
+
+fn outcome(release: &Gated, gating: &Gating) -> Option<String> {
+    let (changed, gates) = release.result.as_ref().ok()?;
+    Some(match (gating, &release.approved, gates.pauses.first()) {
+        (_, Some((wave, version)), _) => {
+            format!("approved version {} for wave {wave}", version.short())
+        }
+        (Gating::Resume, _, Some(pause)) => {
+            let (hold, scope) = (Hold::Paused(pause.clone()), pause.scope);
+            format!("{hold}; lift that with --{scope} alone")
+        }
+        (Gating::Resume, ..) if *changed => "resumed".to_owned(),
+        (Gating::Resume, ..) => "was not paused".to_owned(),
+        _ => "paused".to_owned(),
+    })
+}

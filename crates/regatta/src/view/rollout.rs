@@ -1,0 +1,366 @@
+//! The plan of a fleet, with equal releases shown once, and how its rollout ended.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use regatta_core::gate::Hold;
+use regatta_core::plan::{Address, Counts};
+use regatta_core::printable::{count, line, listed};
+use regatta_core::record::Purpose;
+use regatta_core::span::Span;
+use regatta_core::wave::Wave;
+use regatta_fleet::{Aim, Ended, Ending, Fleet, Outline, Planned, Rollout, Severity};
+
+use super::{
+    BAD, BOLD, FAINT, GOOD, WARN, counts, grouped, heading, joined, note, paint, plan, releases,
+};
+
+/// Stands for each target's own name in changes that differ by nothing else.
+const EACH_TARGET: &str = "‹target›";
+
+/// Releases of one app that get the same changes.
+pub struct Group {
+    pub heading: String,
+    pub body: String,
+}
+
+pub fn plan(fleet: &Fleet, rollout: &Rollout) -> String {
+    if let (
+        true,
+        [
+            Planned {
+                address,
+                outline: Ok(outline),
+                ..
+            },
+        ],
+    ) = (fleet.is_one_release(), &rollout.releases[..])
+    {
+        return plan::plan(address, outline);
+    }
+    let mut parts: Vec<String> = (groups(rollout).iter())
+        .map(|Group { heading, body }| format!("{heading}\n{body}"))
+        .collect();
+    parts.push(remarks(fleet, rollout));
+    parts.push(summary(rollout));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+pub fn groups(rollout: &Rollout) -> Vec<Group> {
+    let shown = outlines(rollout).filter(|(_, outline)| {
+        !outline.changes().is_empty() || !outline.kept.is_empty() || !outline.notes.is_empty()
+    });
+    let equal = grouped(shown, |(release, outline)| {
+        let kept: Vec<_> = outline.kept.iter().map(|it| &it.id).collect();
+        (
+            &release.address.app,
+            Arc::as_ptr(outline.changes()),
+            kept,
+            &outline.notes,
+            purpose(outline),
+        )
+    });
+    let bodies = equal.into_values().map(|members| {
+        let (release, outline) = members[0];
+        let body = plan::changes(outline) + &plan::notes(outline);
+        let pattern =
+            (members.len() == 1).then(|| body.replace(&release.address.target, EACH_TARGET));
+        (pattern.unwrap_or_else(|| body.clone()), body, members)
+    });
+    let alike = grouped(bodies, |(pattern, _, members)| {
+        (
+            &members[0].0.address.app,
+            purpose(members[0].1),
+            pattern.clone(),
+        )
+    });
+    let group = |((app, purpose, pattern), mut all): (
+        (&String, String, String),
+        Vec<(_, String, Vec<_>)>,
+    )| {
+        let members: Vec<(&Planned, _)> = all.iter().flat_map(|it| it.2.clone()).collect();
+        let body = if all.len() == 1 {
+            all.remove(0).1
+        } else {
+            pattern
+        };
+        let same = match members.len() {
+            1 => {
+                return Group {
+                    heading: heading(&members[0].0.address, &purpose),
+                    body,
+                };
+            }
+            2 => "the same on both".to_owned(),
+            3 => "the same on all three".to_owned(),
+            all => format!("the same on all {all}"),
+        };
+        let targets: Vec<_> = members.iter().map(|(it, _)| &it.address.target).collect();
+        let remark = paint(FAINT, format!("({})", joined([purpose, same])));
+        let heading = format!(
+            "{} → {} {remark}",
+            paint(BOLD, app),
+            paint(BOLD, listed(&targets))
+        );
+        Group { heading, body }
+    };
+    alike.into_iter().map(group).collect()
+}
+
+/// The waves, what is held, and what is left over.
+pub fn remarks(fleet: &Fleet, rollout: &Rollout) -> String {
+    let mut text = String::new();
+    let changing: HashSet<_> = (rollout.releases.iter().filter(|it| it.has_changes()))
+        .map(|it| it.app)
+        .collect();
+    let courses = (rollout.courses.iter())
+        .filter(|it| rollout.order.aim == Aim::Apply && changing.contains(&Some(it.app)))
+        .filter(|it| it.waves.len() > 1)
+        .map(|it| {
+            (
+                &fleet.project.apps[it.app].name,
+                it.waves
+                    .iter()
+                    .map(|it| wave(fleet, it))
+                    .collect::<Vec<_>>(),
+            )
+        });
+    for (waves, apps) in grouped(courses, |(_, waves)| waves.clone()) {
+        let apps: Vec<_> = apps.iter().map(|it| it.0).collect();
+        let _ = write!(
+            text,
+            "{} {}\n{}",
+            paint(FAINT, "waves of"),
+            paint(BOLD, listed(&apps)),
+            plan::tree(&waves)
+        );
+    }
+    let held = outlines(rollout)
+        .filter_map(|(it, outline)| Some((&it.address, outline.hold.as_ref()?.to_string())));
+    for (hold, all) in grouped(held, |(_, hold)| hold.clone()) {
+        let all = paint(BOLD, releases(all.iter().map(|it| it.0)));
+        let _ = writeln!(text, "{} {all}: {}", paint(WARN, "held:"), line(&hold));
+    }
+    let is_renamed = |it: &Outline| {
+        it.changes().is_empty() && it.live.is_some_and(|(_, live)| live != it.version)
+    };
+    let renamed = outlines(rollout)
+        .filter(|(_, it)| it.writes && it.purpose == Purpose::Apply && is_renamed(it));
+    for all in grouped(renamed, |(it, _)| it.app).values() {
+        let (names, version) = (
+            releases(all.iter().map(|it| &it.0.address)),
+            all[0].1.version.short(),
+        );
+        text += &note(&format!(
+            "{names}: version {version} changes nothing, and is only recorded"
+        ));
+    }
+    text + &leftovers(&rollout.leftovers)
+}
+
+pub fn leftovers(all: &[Address]) -> String {
+    let mut text = String::new();
+    for ((_, namespace), all) in grouped(all, |it| (&it.app, &it.namespace)) {
+        let place = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" (namespace {namespace})")
+        };
+        let _ = writeln!(
+            text,
+            "{} {}{} is no longer in the file; `apply --prune-leftovers` destroys it",
+            paint(WARN, "left over:"),
+            paint(BOLD, releases(all.into_iter())),
+            paint(FAINT, place),
+        );
+    }
+    text
+}
+
+pub fn summary(rollout: &Rollout) -> String {
+    let changing: Vec<_> = rollout
+        .releases
+        .iter()
+        .filter(|it| it.has_changes())
+        .collect();
+    let counted = if changing.is_empty() {
+        Vec::from_iter(&rollout.releases)
+    } else {
+        changing.clone()
+    };
+    let targets: HashSet<_> = counted
+        .iter()
+        .filter(|it| it.outline.is_ok())
+        .map(|it| it.target)
+        .collect();
+    let mut waves = HashMap::<_, HashSet<_>>::new();
+    for release in changing {
+        waves.entry(release.app).or_default().insert(&release.wave);
+    }
+    let waves = waves
+        .values()
+        .map(HashSet::len)
+        .max()
+        .filter(|&most| most > 1);
+    let waves = waves
+        .map(|most| format!(" in {most} waves"))
+        .unwrap_or_default();
+    let kept = outlines(rollout).map(|(_, it)| it.kept.len()).sum();
+    let failed = Some(rollout.errors().count()).filter(|&failed| failed > 0);
+    let failed = failed.map(|failed| {
+        paint(
+            BAD,
+            format!("{} could not be planned", count(failed, "release")),
+        )
+    });
+    let planned = [
+        plan::summary(rollout.counts(), kept),
+        format!("across {}{waves}", count(targets.len(), "target")),
+    ];
+    let planned = planned
+        .into_iter()
+        .filter(|_| !targets.is_empty() || failed.is_none());
+    let changes = outlines(rollout).flat_map(|(_, it)| it.changes().iter());
+    format!(
+        "{}\n{}",
+        joined(planned.chain(failed.clone())),
+        plan::operation_counts(changes)
+    )
+}
+
+/// The last lines of a rollout: what did not get its turn and why, and what was done.
+pub fn closing(
+    rollout: &Rollout,
+    ended: &[Ended],
+    done: Counts,
+    dry_run: bool,
+    took: Duration,
+) -> String {
+    let all = || rollout.releases.iter().zip(ended);
+    let mut text = String::from("\n");
+    let held = all().filter_map(|(it, ended)| match &ended.ending {
+        Ending::Held(hold) => Some((&it.address, self::held(hold))),
+        _ => None,
+    });
+    for (why, all) in grouped(held, |(_, why)| why.clone()) {
+        let _ = write!(
+            text,
+            "{} {}  {why}",
+            paint(WARN, "‖"),
+            paint(BOLD, releases(all.iter().map(|it| it.0)))
+        );
+    }
+    let blocked = all().filter_map(|(it, ended)| match &ended.ending {
+        Ending::Blocked(obstacle) => Some((&it.address, &obstacle.why)),
+        _ => None,
+    });
+    for (why, all) in grouped(blocked, |(_, why)| *why) {
+        let all = paint(BOLD, releases(all.iter().map(|it| it.0)));
+        let _ = writeln!(
+            text,
+            "· {all}  {}",
+            paint(FAINT, format!("not reached, because {why}"))
+        );
+    }
+    let worst = all()
+        .filter_map(|(it, ended)| ended.ending.obstacle(&it.address))
+        .map(|it| it.severity)
+        .max();
+    let (style, how) = match (worst, &rollout.order.aim) {
+        (Some(Severity::Failure), _) => (BAD, "Failed"),
+        _ if dry_run => (BOLD, "Dry run, nothing was written"),
+        (Some(_), _) => (WARN, "Held"),
+        (None, _) if done.changes() == 0 => return String::new(),
+        (None, Aim::Apply) => (GOOD, "Rolled out"),
+        (None, Aim::Rollback(_)) => (GOOD, "Rolled back"),
+        (None, Aim::Destroy) => (GOOD, "Destroyed"),
+    };
+    let words = all().filter_map(|(_, Ended { ending, undone })| {
+        Some(match (ending, undone) {
+            (_, Some((_, Ending::Ran(ran)))) if ran.outcome.is_success() => "rolled back",
+            (Ending::Ran(ran), _) if ran.changes.is_empty() && ran.outcome.is_success() => {
+                return None;
+            }
+            (Ending::Ran(_), _) if dry_run => "tried",
+            (Ending::Ran(ran), _) => ran.outcome.word(),
+            (Ending::Untouched, _) => return None,
+            (Ending::Held(_), _) => "held",
+            (Ending::Blocked(_), _) => "not reached",
+            (Ending::Failed(_) | Ending::Overtaken, _) => "failed",
+        })
+    });
+    let words = grouped(words, |word| *word);
+    let words: Vec<_> = words
+        .iter()
+        .map(|(word, all)| format!("{} {word}", all.len()))
+        .collect();
+    let releases = if words.is_empty() {
+        String::new()
+    } else {
+        format!("releases: {}", words.join(", "))
+    };
+    let done = counts(
+        Counts {
+            unchanged: 0,
+            ..done
+        },
+        "d",
+    );
+    let took = paint(FAINT, format!("{:.1} s", took.as_secs_f64()));
+    text + &joined([paint(style.bold(), how), releases, done, took]) + "\n"
+}
+
+/// Why a release is held, and what lifts that.
+pub fn held(hold: &Hold) -> String {
+    let remedy = match hold {
+        Hold::Approval { wave, .. } => {
+            format!("run `regatta approve --wave {wave}`, then apply again")
+        }
+        Hold::Paused(_) => "run `regatta resume`, then apply again".to_owned(),
+        Hold::PausedInFile(_) => "take `paused` out, then apply again".to_owned(),
+        Hold::Schedule { .. } => "apply again then".to_owned(),
+    };
+    format!(
+        "{} {}; {}\n",
+        paint(WARN, "held:"),
+        line(&hold.to_string()),
+        line(&remedy)
+    )
+}
+
+fn outlines<'a>(rollout: &'a Rollout) -> impl Iterator<Item = (&'a Planned, &'a Outline)> + Clone {
+    (rollout.releases.iter()).filter_map(|it| Some((it, it.outline.as_ref().ok()?)))
+}
+
+/// Revision numbers differ between targets.
+fn purpose(outline: &Outline) -> String {
+    match outline.purpose {
+        Purpose::Rollback { .. } => format!("back to version {}", outline.version.short()),
+        _ => plan::purpose(outline),
+    }
+}
+
+fn wave(fleet: &Fleet, wave: &Wave) -> String {
+    let (rule, size) = (wave.rule, wave.targets.len());
+    let targets: Vec<_> = wave
+        .targets
+        .iter()
+        .map(|&at| &fleet.project.targets[at].name)
+        .collect();
+    let terms = [
+        rule.approval.then(|| "after an approval".to_owned()),
+        (!rule.schedule.0.is_empty()).then(|| "within its window".to_owned()),
+        (wave.partition_size < size).then(|| format!("in partitions of {}", wave.partition_size)),
+        (wave.parallel < wave.partition_size.min(size))
+            .then(|| format!("{} at a time", wave.parallel)),
+        (wave.tolerate > 0).then(|| format!("{} may fail", wave.tolerate)),
+        rule.soak.map(|soak| format!("soaks for {}", Span(soak))),
+    ];
+    let terms = paint(FAINT, joined(terms.into_iter().flatten()));
+    format!("{}: {}  {terms}", line(&rule.name), line(&listed(&targets)))
+        .trim_end()
+        .to_owned()
+}
