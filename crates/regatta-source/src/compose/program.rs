@@ -179,7 +179,7 @@ impl Program {
             command
                 .args(start)
                 .args(&self.flags)
-                .envs(&self.variables.0)
+                .envs(&self.variables.values)
                 .envs(variables.iter().cloned());
             if let Some(folder) = &self.folder {
                 command.current_dir(folder);
@@ -204,7 +204,7 @@ impl Program {
                 continue;
             }
             let printed = [String::from_utf8_lossy(&ran.stdout).as_ref(), &warnings].join("\n");
-            let last = program::last_words(&printed);
+            let last = program::last_words(&self.variables.mask().text(&printed));
             return Err(Error::new(format!("Compose says: {last}")).at(&self.files.place()));
         }
         Err(

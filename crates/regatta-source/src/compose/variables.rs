@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use regatta_core::Result;
 use regatta_core::compose::Blank;
 use regatta_core::digest::Digest;
-use regatta_core::mask::is_secret_name;
+use regatta_core::mask::{Mask, Secret, is_secret_name};
 use regatta_core::object::{entries, items, text};
 use regatta_core::path::FieldPath;
 use serde_json::{Map, Value, json};
@@ -16,13 +17,31 @@ use super::SPENT;
 use super::program::Program;
 
 /// For interpolation. They count before the environment and the project's files of variables.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Variables(pub BTreeMap<String, String>);
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Variables {
+    pub values: BTreeMap<String, String>,
+    /// What is secret in them. Compose quotes a value that it refuses.
+    pub secrets: Vec<Secret>,
+}
+
+impl Variables {
+    pub(super) fn mask(&self) -> Mask {
+        let mut mask = Mask::default();
+        self.secrets.iter().for_each(|secret| mask.add(secret));
+        mask
+    }
+}
+
+impl Hash for Variables {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.values.hash(state);
+    }
+}
 
 impl fmt::Debug for Variables {
     /// Tells sets apart without showing a value, which may be secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Variables({})", Digest::of(&json!(self.0)))
+        write!(f, "Variables({})", Digest::of(&json!(self.values)))
     }
 }
 

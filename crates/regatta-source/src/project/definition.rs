@@ -163,7 +163,7 @@ impl WrittenApp {
             Source::Chart(_) => recipe.values = values,
             Source::Compose(_, options) => {
                 options.app = Some(recipe.location.release_name.clone());
-                options.variables = stack::compose_variables(values)
+                options.variables = stack::compose_variables(values, &recipe.secrets)
                     .map_err(|error| error.at(&self.layers[0].place(VALUES)))?;
                 if let Access::Hosts(hosts) = &target.access {
                     options.domain.clone_from(&hosts.domain);

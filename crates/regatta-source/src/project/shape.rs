@@ -120,8 +120,9 @@ impl<'a> Checker<'a> {
         for key in items(&schema["required"]).iter().map(text) {
             if !fields.contains_key(key) {
                 let (schema, path) = (&properties[key], path.field(key));
-                let hint = format!("add it. {}", text(&schema["description"]));
-                let error = Error::new(format!("`{key}` is missing")).hint(hint);
+                let hint = text(&schema["description"]);
+                let error = Error::new(format!("`{key}` is missing"))
+                    .hint(format!("add `{key}: ...`. {hint}"));
                 self.findings.flaw(&path, error);
                 fields.insert(key.to_owned(), self.blank(schema, &path));
             }

@@ -195,7 +195,7 @@ fn replaces(over: &Value, path: &FieldPath) -> bool {
 }
 
 /// A null leaves the variable to the environment and the project's own files.
-pub(super) fn compose_variables(values: Values) -> Result<compose::Variables> {
+pub(super) fn compose_variables(values: Values, secrets: &[Secret]) -> Result<compose::Variables> {
     let values = Value::from(values);
     let variable = |(name, value): (&String, &Value)| {
         kind::check_variable(name)?;
@@ -206,7 +206,8 @@ pub(super) fn compose_variables(values: Values) -> Result<compose::Variables> {
         Ok((name.clone(), plain(value)))
     };
     let set = entries(&values).filter(|(_, value)| !value.is_null());
-    set.map(variable)
-        .collect::<Result<_>>()
-        .map(compose::Variables)
+    Ok(compose::Variables {
+        values: set.map(variable).collect::<Result<_>>()?,
+        secrets: secrets.to_vec(),
+    })
 }

@@ -102,7 +102,7 @@ impl WrittenApp {
             values.extend(unknown.map(|name| (name.to_owned(), ANY_VALUE.into())));
             let mut source = source.clone();
             if let Source::Compose(_, options) = &mut source {
-                options.variables = stack::compose_variables(values)?;
+                options.variables = stack::compose_variables(values, &[])?;
             }
             renderer.digest(&source)
         };

@@ -157,6 +157,15 @@ apps:
         .says("web:1.10")
         .says("always")
         .never_says(PASSWORD);
+
+    scene.write(
+        "site/compose.yaml",
+        "services: {web: {image: web, ports: ['${WORD:-1}:80']}}",
+    );
+    regatta(&scene, "render --offline")
+        .exits(1)
+        .says("Compose says")
+        .never_says(PASSWORD);
 }
 
 #[test]

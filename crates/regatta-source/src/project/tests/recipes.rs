@@ -108,7 +108,7 @@ fn compose_gets_its_files_and_its_values_as_text() {
     };
     assert!(format!("{files:?}").contains("more.yaml"));
     assert_eq!(
-        options.variables.0,
+        options.variables.values,
         vars(&[("TAG", "1.10"), ("CACHE", "on"), ("WORKERS", "2")])
     );
     assert!(!format!("{options:?}").contains("1.10"));
