@@ -75,7 +75,7 @@ pub fn chart(scene: &Scene, folder: &str, template: &str) {
     scene.write(&format!("{folder}/templates/main.yaml"), template);
 }
 
-/// A chart whose ConfigMap, named after the release, has the values that it got.
+/// A chart whose `ConfigMap`, named after the release, has the values that it got.
 pub fn mirror(scene: &Scene, folder: &str) {
     chart(scene, folder, SETTINGS);
 }
