@@ -83,3 +83,21 @@ configs:
         site.regatta("plan --exit-code").succeeds();
     }
 }
+
+#[test]
+fn a_secret_of_many_lines_is_hidden_whole_in_the_log_of_a_crash() {
+    let site = Site::shared();
+    let lines = (0..15).map(|number| format!("word {} of the phrase\n", number / 2));
+    site.scene.write("key.txt", &lines.collect::<String>());
+    site.compose(
+        "services:
+  web:
+    image: lab/web:1
+    command: [sh, -c, 'cat /run/secrets/key; echo bad key; exit 1']
+    secrets: [key]
+secrets: {key: {file: key.txt}}
+",
+    );
+    let ran = site.regatta("apply --yes").exits(1).says("│ bad key");
+    ran.says("│ (hidden)").never_says("of the phrase");
+}
