@@ -39,7 +39,7 @@ pub struct HomeMetadata {
 
 /// What the objects were rendered from. It holds no secret value, and the record keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Provenance {
     /// The version, where the objects alone don't tell it because they differ between targets.
     #[serde(skip)]
@@ -51,6 +51,9 @@ pub struct Provenance {
     pub vars: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chart: Option<ChartRender>,
+    /// Whether its stored contents have secret inputs, which the target may still show.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_secrets: bool,
 }
 
 /// How a chart was rendered. It may render differently each time, so equal inputs stand for an

@@ -115,9 +115,7 @@ impl Mask {
         {
             mask.learn(secret.body());
         }
-        for secret in &desired.secrets {
-            mask.add(secret);
-        }
+        mask.extend(&desired.secrets);
         mask
     }
 
@@ -276,6 +274,14 @@ impl Mask {
             .collect();
         spans.sort_by_key(|span| span.start);
         spans
+    }
+}
+
+impl<'a> Extend<&'a Secret> for Mask {
+    fn extend<I: IntoIterator<Item = &'a Secret>>(&mut self, secrets: I) {
+        for secret in secrets {
+            self.add(secret);
+        }
     }
 }
 

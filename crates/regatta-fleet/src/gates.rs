@@ -123,11 +123,11 @@ impl Fleet {
         &self,
         course: &Course<'_>,
         selection: &Selection,
-        named: Option<&str>,
+        asked: Option<&str>,
         start: Option<&str>,
     ) -> Result<Vec<(Key, (String, Digest))>> {
         let is_meant =
-            |wave: &Wave| wave.rule.approval && named.is_none_or(|it| it == wave.rule.name);
+            |wave: &Wave| wave.rule.approval && asked.is_none_or(|it| it == wave.rule.name);
         let Some(last) = course.waves.iter().rposition(is_meant) else {
             return Ok(Vec::new());
         };
@@ -153,7 +153,7 @@ impl Fleet {
                 let approval = (wave.rule.name.clone(), version);
                 return Ok(picked.iter().map(|it| (it.key, approval.clone())).collect());
             }
-            if named.is_none() && !selection.names_targets && lacking().count() > wave.tolerate {
+            if asked.is_none() && !selection.names_targets && lacking().count() > wave.tolerate {
                 break;
             }
         }
@@ -165,12 +165,11 @@ impl Fleet {
     async fn version_to_approve(
         &self,
         app: usize,
-        records: &[Recorded],
+        all: &[Recorded],
         start: Option<&str>,
     ) -> Result<Option<Digest>> {
         let records = || {
-            records
-                .iter()
+            all.iter()
                 .filter_map(|it| it.record.as_ref().ok()?.as_ref())
         };
         let is_wanted = |it: &Digest| start.is_some_and(|start| it.to_string().starts_with(start));
@@ -190,8 +189,8 @@ impl Fleet {
 /// In order.
 fn members(courses: &[Course], name: &str) -> Result<Vec<Key>> {
     let waves = || (courses.iter()).flat_map(|it| it.waves.iter().map(move |wave| (it, wave)));
-    let named = waves().filter(|(_, wave)| wave.rule.name == name);
-    let mut keys: Vec<Key> = named.flat_map(|(course, wave)| course.keys(wave)).collect();
+    let found = waves().filter(|(_, wave)| wave.rule.name == name);
+    let mut keys: Vec<Key> = found.flat_map(|(course, wave)| course.keys(wave)).collect();
     keys.sort_unstable();
     if keys.is_empty() {
         let mut names: Vec<&str> = waves().map(|(_, wave)| wave.rule.name.as_str()).collect();

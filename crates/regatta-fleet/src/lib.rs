@@ -6,6 +6,7 @@
 mod course;
 mod gates;
 mod history;
+mod leftovers;
 mod notice;
 mod open;
 mod outline;

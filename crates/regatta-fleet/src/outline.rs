@@ -7,7 +7,7 @@ use regatta_core::Error;
 use regatta_core::binding::Binding;
 use regatta_core::digest::Digest;
 use regatta_core::gate::{Hold, Pause};
-use regatta_core::plan::{Counts, Kept, Preview};
+use regatta_core::plan::{Counts, Kept, Preview, Verb};
 use regatta_core::record::{Purpose, Record, Revision};
 use regatta_core::status::State;
 use regatta_engine::Prepared;
@@ -19,6 +19,8 @@ pub struct Outline {
     pub purpose: Purpose,
     pub version: Digest,
     pub binding: Binding,
+    /// A digest of the objects that are created, of which a preview shows only the names.
+    pub created: Digest,
     pub unchanged: usize,
     pub kept: Vec<Kept>,
     pub notes: Vec<String>,
@@ -57,6 +59,8 @@ impl Outline {
         let current = record.and_then(Record::current);
         let mut binding = prepared.bind();
         binding.changes = lists.share(binding.changes);
+        let new = (plan.changes.iter()).filter(|it| it.preview.action.verb() == Verb::Create);
+        let created = new.filter_map(|change| change.entry.as_ref()?.digest);
         let past = |record: &Record| Past {
             has_failed: record.has_failed_at(plan.version),
             settled: (record.revisions.iter())
@@ -69,6 +73,7 @@ impl Outline {
             purpose: plan.purpose,
             version: plan.version,
             binding,
+            created: Digest::of(&json!(created.collect::<Vec<_>>())),
             unchanged: plan.unchanged,
             kept: plan.kept.clone(),
             notes: plan.notes.clone(),

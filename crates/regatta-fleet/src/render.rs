@@ -10,7 +10,7 @@ use regatta_docker::Endpoint;
 use regatta_source::recipe;
 use regatta_source::render::{Facts, Rendered};
 
-use crate::open::{Source, Visit};
+use crate::open::{Source, Visit, with_fetched_secrets};
 use crate::{Fleet, Key, Selection};
 
 pub struct Rendering {
@@ -72,6 +72,7 @@ impl Visit<'_> {
                 ..Facts::default()
             },
         };
+        let recipe = with_fetched_secrets(&recipe, &facts);
         let rendered = self.render(&recipe, facts).await?;
         let objects = &rendered.manifests.objects;
         let scopes = cluster.map_or_else(|| Scopes::built_in(objects), |it| it.scopes(objects));

@@ -58,7 +58,7 @@ impl Fleet {
         let show = |status| {
             let mut assessed = Assessed::new(key, driver.address().clone(), Ok(status));
             assessed.version = source.map(regatta_core::desired::Desired::version);
-            assessed.consider_gates(self, &rule, None, None);
+            assessed.consider_gates(self, &rule, None, true);
             show(&assessed)
         };
         self.engine(driver).status(source, depth, show).await
@@ -73,7 +73,7 @@ impl Fleet {
             let known: Vec<_> = (all.iter().filter(|it| it.status.is_ok()))
                 .map(|it| (it.key.app, &it.address))
                 .collect();
-            let leftovers = visit.leftovers(selection, records, &known);
+            let leftovers = visit.unclaimed(selection, records, &known);
             (all, leftovers, pause.map(|pause| (visit.target, pause)))
         };
         let (keys, targets) = (
@@ -86,7 +86,7 @@ impl Fleet {
             leftovers.extend(left);
             pauses.extend(pause);
         }
-        leftovers.sort_by(|a, b| (&a.app, &a.target).cmp(&(&b.app, &b.target)));
+        let leftovers = self.confirm_leftovers(leftovers).await;
         self.assess_by_newest_vars(&keys, &mut all, depth).await;
 
         let mut obstacles = Vec::new();
@@ -97,7 +97,7 @@ impl Fleet {
         Ok(Overview {
             releases: keys.iter().filter_map(|key| all.remove(key)).collect(),
             obstacles,
-            leftovers,
+            leftovers: leftovers.into_iter().map(|it| it.address).collect(),
         })
     }
 
@@ -154,7 +154,11 @@ impl Fleet {
                     .as_ref()
                     .or(needed.as_ref())
                     .filter(|_| is_waiting(release));
-                release.consider_gates(self, wave.rule, inherited, ahead);
+                release.consider_gates(self, wave.rule, inherited, first.is_none());
+                if let (Some(ahead), None, Ok(status)) = (ahead, &release.hold, &mut release.status)
+                {
+                    status.message = format!("it waits, because {}", ahead.why);
+                }
                 let own = || release.obstacle(Some(wave.rule).filter(|_| is_under_way));
                 obstacles.extend(
                     ahead
@@ -246,47 +250,6 @@ impl Visit<'_> {
         }
         Ok((self.open_record(app, Opening::Read).await?, false))
     }
-
-    /// Those of `records` that the project no longer asks for here. `known` has the apps whose
-    /// namespace is certain.
-    pub fn leftovers(
-        &self,
-        selection: &Selection,
-        records: Vec<(Address, Record)>,
-        known: &[(usize, &Address)],
-    ) -> Vec<Address> {
-        let (apps, vars) = (&self.fleet.project.apps, &self.fleet.settings.vars);
-        let is_docker = matches!(self.place().access, regatta_core::target::Access::Hosts(_));
-        let runs_here = |app: &usize| apps[*app].targets.binary_search(&self.target).is_ok();
-        let claims = |app: usize, found: &Address| {
-            if is_docker {
-                // A name that cannot be told may be any.
-                let location = apps[app].definition.location(self.place(), vars);
-                return location.map_or(true, |it| it.release_name == found.app);
-            }
-            let mut own = known.iter().filter(|(other, _)| *other == app);
-            apps[app].name == found.app && own.all(|(_, it)| it.namespace == found.namespace)
-        };
-        let is_left = |(found, record): &(Address, Record)| {
-            let is_named = || {
-                selection
-                    .apps
-                    .iter()
-                    .any(|&app| apps[app].name == found.app)
-            };
-            record.current().is_some()
-                && (!selection.names_apps || is_named())
-                && !(0..apps.len())
-                    .filter(runs_here)
-                    .any(|app| claims(app, found))
-        };
-        let left = records
-            .into_iter()
-            .filter(is_left)
-            .map(|(address, _)| address);
-        left.filter(|_| selection.targets.contains(&self.target))
-            .collect()
-    }
 }
 
 impl Fleet {
@@ -365,14 +328,14 @@ impl Assessed {
         }
     }
 
-    /// A release that has a version to come is held by its own gate once nothing is `ahead` of it,
+    /// A release that has a version to come is held by its own gate once its wave `is_reached`,
     /// and by a pause at any time.
     fn consider_gates(
         &mut self,
         fleet: &Fleet,
         rule: &Rule,
         inherited: Option<&Pause>,
-        ahead: Option<&Obstacle>,
+        is_reached: bool,
     ) {
         self.wave.clone_from(&rule.name);
         let Ok(status) = &mut self.status else { return };
@@ -381,14 +344,13 @@ impl Assessed {
             status.record.as_ref(),
         );
         let is_waiting = matches!(status.state, State::Pending | State::OutOfSync);
-        let version = self.version.filter(|_| is_waiting && ahead.is_none());
+        let version = self.version.filter(|_| is_waiting && is_reached);
         self.hold = (gate.pause(record)).or_else(|| gate.wait(record, version?, self.now));
-        match (&self.hold, ahead) {
-            (Some(hold), _) if is_waiting => {
-                (status.state, status.message) = (State::Held, hold.to_string())
+        match &self.hold {
+            Some(hold) if is_waiting => {
+                (status.state, status.message) = (State::Held, hold.to_string());
             }
-            (Some(hold), _) if status.message.is_empty() => status.message = hold.to_string(),
-            (None, Some(ahead)) => status.message = format!("it waits, because {}", ahead.why),
+            Some(hold) if status.message.is_empty() => status.message = hold.to_string(),
             _ => {}
         }
     }

@@ -27,7 +27,12 @@ pub(crate) struct Scratch(TempDir);
 pub(crate) fn run(command: &mut Command, input: &[u8]) -> Result<Option<Output>> {
     match complete(command, input) {
         Ok(output) => Ok(Some(output)),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        // The search for a missing program ends with the latter if a folder on the path is closed.
+        Err(error)
+            if [ErrorKind::NotFound, ErrorKind::PermissionDenied].contains(&error.kind()) =>
+        {
+            Ok(None)
+        }
         Err(error) => {
             let program = command.get_program().display();
             Err(Error::new(format!("cannot run {program}: {error}")))

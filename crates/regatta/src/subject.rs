@@ -146,9 +146,9 @@ impl Invocation {
             }
             Some((elsewhere, _)) => Ok(elsewhere),
             None => {
-                address
-                    .into_iter()
-                    .for_each(|address| self.remember(address));
+                if let Some(address) = address {
+                    self.remember(address);
+                }
                 likely
             }
         }

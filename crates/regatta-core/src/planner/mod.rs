@@ -188,8 +188,7 @@ impl Planner<'_> {
         let size = self.recorded.iter().filter(counts).count();
         let problem = if self.permits.mass_delete || self.purpose == Purpose::Destroy {
             return None;
-        } else if self.desired.objects.is_empty() && (deletes > 0 || self.desired.hooks.is_empty())
-        {
+        } else if self.desired.objects.is_empty() && (deletes > 0 || size > 0) {
             format!(
                 "the source has no objects, so this would delete {}",
                 count(deletes, "object")

@@ -17,7 +17,7 @@ use regatta_core::target::Access;
 use regatta_core::{Error, Result};
 use regatta_kube::{Cluster, Foreseen, IN_CLUSTER};
 use regatta_source::recipe::{Recipe, ValuesFrom};
-use regatta_source::render::{ClusterAccess, Facts, Rendered};
+use regatta_source::render::{self, ClusterAccess, Facts, Rendered};
 use regatta_source::values;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
@@ -80,6 +80,7 @@ impl Visit<'_> {
             self.facts(recipe, &address.namespace, foreseen),
             cluster.record(&address.app, &address.namespace)
         )?;
+        let recipe = &with_fetched_secrets(recipe, &facts);
         let (sources, asked) = (
             Arc::clone(&self.fleet.sources),
             (Arc::clone(recipe), facts.clone()),
@@ -106,6 +107,7 @@ impl Visit<'_> {
                 is_upgrade: facts.is_upgrade,
                 ..chart.render.clone()
             }),
+            has_secrets: !recipe.secrets.is_empty(),
             ..provenance
         };
         let stored = async || {
@@ -184,6 +186,14 @@ impl StoredRenders {
             ..Desired::default()
         })
     }
+}
+
+pub fn with_fetched_secrets(recipe: &Arc<Recipe>, facts: &Facts) -> Arc<Recipe> {
+    let mut recipe = Arc::clone(recipe);
+    if !recipe.values_from.is_empty() {
+        Arc::make_mut(&mut recipe).secrets = render::secrets(&recipe, facts);
+    }
+    recipe
 }
 
 /// `first`, with whatever differs from `second` taken from `stored`: that part is generated.

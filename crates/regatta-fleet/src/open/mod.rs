@@ -23,12 +23,13 @@ use regatta_source::recipe::Recipe;
 use regatta_source::render::Renderer;
 use tokio::sync::OnceCell;
 
+pub use self::chart::with_fetched_secrets;
 pub use self::connections::Connections;
 pub use self::hosts::endpoints;
 use crate::{Fleet, Key, blocking};
 
 /// Enough that a few dead clusters hold nothing up, and few enough to keep memory flat.
-const TARGETS_AT_ONCE: usize = 48;
+pub const TARGETS_AT_ONCE: usize = 48;
 
 /// What has been read and rendered. It never looks at a file twice, so it serves one run.
 #[derive(Default)]
@@ -210,6 +211,7 @@ impl<'a> Visit<'a> {
                 project: project.name.clone(),
                 vars: definition.vars(&vars),
                 chart: None,
+                has_secrets: !recipe.secrets.is_empty(),
             };
             Ok((Arc::new(recipe), provenance))
         })

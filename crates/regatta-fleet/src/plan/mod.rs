@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use regatta_core::binding::Binding;
 use regatta_core::driver::Depth;
 use regatta_core::gate::{Gate, Hold, Pause};
@@ -20,7 +21,7 @@ use regatta_kube::{Foreseen, Opening};
 pub use self::planner::pause_of;
 use self::planner::{Findings, Planner, by_release};
 use crate::course::{Course, dependencies};
-use crate::open::{Inputs, Opened, Visit};
+use crate::open::{Inputs, Opened, TARGETS_AT_ONCE, Visit};
 use crate::outline::{Lists, Outline};
 use crate::status::Assessed;
 use crate::{Destination, Fleet, Key, Selection};
@@ -136,17 +137,22 @@ impl Fleet {
             all.witnesses.extend(found.witnesses);
             all.leftovers.extend(found.leftovers);
         }
-        all.planned
-            .sort_by_key(|it| (it.app.is_none(), it.app, it.target));
-        all.leftovers
-            .sort_by(|a, b| (&a.app, &a.target).cmp(&(&b.app, &b.target)));
+        all.planned.sort_by_key(|it| (it.app, it.target));
+        let mut leftovers = self
+            .confirm_leftovers(std::mem::take(&mut all.leftovers))
+            .await;
+        if order.prunes_leftovers {
+            let pruned = stream::iter(leftovers.drain(..)).map(|it| planner.prune(it));
+            all.planned
+                .extend(pruned.buffered(TARGETS_AT_ONCE).collect::<Vec<_>>().await);
+        }
         if is_apply {
             all.spread_app_pauses();
         }
         Ok(Rollout {
             releases: all.planned,
             witnesses: all.witnesses.into_iter().collect(),
-            leftovers: all.leftovers,
+            leftovers: leftovers.into_iter().map(|it| it.address).collect(),
             courses,
             order,
         })

@@ -20,6 +20,7 @@ use regatta_kube::Foreseen;
 use tokio::sync::OnceCell;
 
 use super::{Aim, Order, Planned};
+use crate::leftovers::Leftover;
 use crate::open::{Opened, Visit};
 use crate::outline::{Lists, Outline};
 use crate::status::Assessed;
@@ -45,7 +46,7 @@ pub struct Planner<'a> {
 pub struct Findings {
     pub planned: Vec<Planned>,
     pub witnesses: Vec<(Key, Assessed)>,
-    pub leftovers: Vec<Address>,
+    pub leftovers: Vec<Leftover>,
 }
 
 /// A planned release, with what its dependents on the same target can count on.
@@ -84,15 +85,19 @@ impl Planner<'_> {
             .filter(|planned| planned.outline.is_ok())
             .filter_map(|planned| Some((planned.app?, &planned.address)))
             .collect();
-        found.leftovers = visit.leftovers(self.selection, records, &known);
-        if self.order.prunes_leftovers {
-            for address in std::mem::take(&mut found.leftovers) {
-                let mut leftover = Planned::new(None, visit.target, address);
-                self.outline(visit, &mut leftover).await;
-                found.planned.push(leftover);
-            }
-        }
+        found.leftovers = visit.unclaimed(self.selection, records, &known);
         found
+    }
+
+    pub async fn prune(
+        &self,
+        Leftover {
+            target, address, ..
+        }: Leftover,
+    ) -> Planned {
+        let mut planned = Planned::new(None, target, address);
+        Box::pin(self.outline(&self.fleet.call_on(target), &mut planned)).await;
+        planned
     }
 
     /// Plans `app` once, after the apps that it depends on.

@@ -3,24 +3,22 @@
 //! Every node runs, and reads from those before it whether it may change anything. So a release that
 //! cannot go knows why, and a failure within a wave's budget stops nothing.
 
+mod ending;
 mod recovery;
 mod turn;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use regatta_core::gate::Hold;
 use regatta_core::graph::{Graph, NodeId};
-use regatta_core::plan::{Address, Counts, Preview};
-use regatta_core::record::Outcome;
-use regatta_core::status::State;
 use regatta_core::wave::{Budget, OnFailure, Prospect, Wave};
 use regatta_core::{Error, Result};
-use regatta_engine::{CancellationToken, Progress, Waiting, runner};
+use regatta_engine::{CancellationToken, Waiting, runner};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+pub use self::ending::{Ended, Ending, Ran};
 pub use self::turn::DEFAULT_TIMEOUT;
 use crate::course::{Course, Obstacle, Severity, dependencies};
 use crate::{Aim, Fleet, Key, Notice, Planned, Rollout};
@@ -40,43 +38,6 @@ pub struct Terms {
     /// If another run gets to a release first, end with [`Ending::Overtaken`], for the caller to
     /// plan afresh.
     pub gives_way: bool,
-}
-
-pub struct Ended {
-    pub ending: Ending,
-    /// What undid it, if its rollout failed.
-    pub undone: Option<(Planned, Ending)>,
-}
-
-#[derive(Clone)]
-pub enum Ending {
-    Ran(Box<Ran>),
-    /// It has nothing to change.
-    Untouched,
-    /// Nothing was written.
-    Failed(Error),
-    Held(Hold),
-    /// Something before it failed or is held.
-    Blocked(Obstacle),
-    Overtaken,
-}
-
-#[derive(Clone)]
-pub struct Ran {
-    pub outcome: Outcome,
-    /// Those that were left to make when its turn came, and what came of each.
-    pub changes: Arc<[Preview]>,
-    pub progress: Vec<Progress>,
-    pub counts: Counts,
-    /// What a person has to do, if an object is held.
-    pub holds: Vec<String>,
-    pub error: Option<Error>,
-    /// The revision that the target has now.
-    pub revision: Option<u32>,
-    pub had_record: bool,
-    pub state: (State, String),
-    pub took: Duration,
-    found_unready: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -333,10 +294,13 @@ impl<'a> Run<'a> {
             return self.settle(seat, at, ending);
         };
         self.tally().obstacles.insert(seat.key, obstacle.clone());
-        let ending = if release.has_changes() {
-            Ending::Blocked(obstacle)
-        } else {
-            Ending::Untouched
+        let is_reached = obstacle.severity != Severity::Failure
+            && !self.tally().shut.contains_key(&seat.key.app);
+        let hold = (release.outline.as_ref().ok()).and_then(|it| it.hold.clone());
+        let ending = match hold {
+            Some(hold) if is_reached => Ending::Held(hold),
+            _ if release.has_changes() => Ending::Blocked(obstacle),
+            _ => Ending::Untouched,
         };
         self.end(at, ending);
     }
@@ -429,51 +393,5 @@ impl<'a> Run<'a> {
 
     fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Ending {
-    /// What it puts in the way of the releases after it.
-    pub fn obstacle(&self, release: &Address) -> Option<Obstacle> {
-        match self {
-            Self::Untouched => None,
-            Self::Failed(error) => Some(Obstacle::failure(release, &error.summary())),
-            Self::Held(hold) => Some(Obstacle::hold(release, hold)),
-            Self::Blocked(obstacle) => Some(obstacle.clone()),
-            Self::Overtaken => Some(Obstacle::failure(release, "another run got there first")),
-            Self::Ran(ran) => match &ran.error {
-                Some(error) => Some(Obstacle::failure(release, &error.summary())),
-                None if ran.outcome == Outcome::Held => {
-                    Some(Obstacle::delay(release, &ran.holds.join("; ")))
-                }
-                None => None,
-            },
-        }
-    }
-
-    /// What was really done.
-    pub fn counts(&self, release: &Planned) -> Counts {
-        let unchanged = release.outline.as_ref().map_or(0, |it| it.unchanged);
-        match self {
-            Self::Ran(ran) => ran.counts,
-            _ => Counts {
-                unchanged,
-                ..Counts::default()
-            },
-        }
-    }
-
-    pub fn error(&self) -> Option<&Error> {
-        match self {
-            Self::Failed(error) => Some(error),
-            Self::Ran(ran) => ran.error.as_ref(),
-            _ => None,
-        }
-    }
-
-    fn interrupted() -> Self {
-        let why = "the run was interrupted".to_owned();
-        let severity = Severity::Failure;
-        Self::Blocked(Obstacle { severity, why })
     }
 }

@@ -38,7 +38,7 @@ const SPENT: [&str; 6] = [
     "profiles",
 ];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
     pub app: Option<String>,
     pub profiles: Vec<String>,

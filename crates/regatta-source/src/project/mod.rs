@@ -34,6 +34,9 @@ pub use self::init::draft;
 use crate::recipe::{Location, Recipe};
 use crate::render::Renderer;
 
+/// Stands for the name of Fleet bundles that have no `regatta.yaml`. No file can give it.
+const UNNAMED: &str = "fleet.yaml";
+
 /// What `--var` gave.
 pub type Vars = BTreeMap<String, String>;
 
@@ -52,6 +55,11 @@ pub struct Project {
 }
 
 impl Project {
+    /// Whether every release with its name is its own, so that it can tell what is left over.
+    pub fn has_own_name(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name != UNNAMED)
+    }
+
     /// Refuses a variable that nothing declares or refers to. After a slip in its name, the
     /// default would be deployed.
     pub fn check_vars(&self, given: &Vars) -> Result<()> {

@@ -119,7 +119,7 @@ fn parse(file: &Path) -> Result<(format::File, Spellings, Findings)> {
 /// What stands in for the `regatta.yaml` that a `fleet.yaml` does not have.
 fn of_fleet(file: &Path) -> (format::File, Spellings, Findings) {
     let written = format::File {
-        name: "fleet".to_owned(),
+        name: super::UNNAMED.to_owned(),
         ..format::File::default()
     };
     let origin = Origin::named(&manifests::place(file).file);

@@ -278,7 +278,13 @@ fn values(recipe: &Recipe, facts: &Facts) -> Values {
 
 fn mask(recipe: &Recipe, facts: &Facts) -> Mask {
     let mut mask = Mask::default();
-    recipe.secrets.iter().for_each(|secret| mask.add(secret));
+    mask.extend(&secrets(recipe, facts));
+    mask
+}
+
+/// The recipe's own, and every value that it takes from a Secret on the cluster.
+pub fn secrets(recipe: &Recipe, facts: &Facts) -> Vec<Secret> {
+    let mut secrets = recipe.secrets.clone();
     let fetched = recipe.values_from.iter().zip(&facts.cluster_values);
     let secret = fetched.filter(|(from, _)| from.is_secret);
     let mut pending: Vec<&Value> = secret.flat_map(|(_, values)| values.values()).collect();
@@ -287,12 +293,12 @@ fn mask(recipe: &Recipe, facts: &Facts) -> Mask {
             Value::Array(items) => pending.extend(items),
             Value::Object(fields) => pending.extend(fields.values()),
             Value::String(_) | Value::Number(_) => {
-                mask.add(&Secret::new(regatta_core::path::plain(value)));
+                secrets.push(Secret::new(regatta_core::path::plain(value)));
             }
             Value::Null | Value::Bool(_) => {}
         }
     }
-    mask
+    secrets
 }
 
 /// JSON leaves no doubt about the type of `on` or `0123`. A YAML parser reads it, but refuses or

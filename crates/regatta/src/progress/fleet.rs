@@ -116,7 +116,7 @@ impl Board {
                 );
             }
             Notice::Ended { release, ending } | Notice::Undone { release, ending } => {
-                self.ended(release, ending)
+                self.ended(release, ending);
             }
             Notice::Wave { .. } | Notice::Undoing(_) => {}
         }

@@ -95,7 +95,7 @@ impl Listener for Progress {
                         self.result(&view::closing(&release.address, outline, ran, dry_run));
                     }
                     (Ending::Held(hold), _) => {
-                        self.result(&format!("\n{}", view::rollout::held(hold)))
+                        self.result(&format!("\n{}", view::rollout::held(hold)));
                     }
                     (Ending::Blocked(obstacle), _) => {
                         terminal::say(&view::error(&regatta_core::Error::new(&obstacle.why)));

@@ -64,6 +64,8 @@ impl Details {
                     (true, None) => " (dry run)",
                     (true, Some(_)) => " (dry run, not validated)",
                 };
+                let hook = change.preview.hook.map(|event| format!(" ({event} hook)"));
+                let remark = hook.unwrap_or_default() + remark;
                 self.say(&format!(
                     "{} {}{}",
                     view::verb(verb, "d"),

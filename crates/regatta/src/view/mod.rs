@@ -277,9 +277,10 @@ pub fn grouped<T, K: Eq + Hash>(
 }
 
 /// Such as "shop → eu-1, eu-2".
-pub fn releases<'a>(all: impl Iterator<Item = &'a Address> + Clone) -> String {
+pub fn releases<'a>(all: impl Iterator<Item = &'a Address>) -> String {
+    let all: Vec<_> = all.collect();
     let names = |name: fn(&Address) -> &String| {
-        let names: IndexSet<_> = all.clone().map(name).collect();
+        let names: IndexSet<_> = all.iter().copied().map(name).collect();
         listed(&Vec::from_iter(names))
     };
     format!("{} → {}", names(|it| &it.app), names(|it| &it.target))

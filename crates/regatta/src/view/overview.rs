@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
+use regatta_core::digest::Digest;
 use regatta_core::printable::{line, listed};
 use regatta_core::status::State;
 use regatta_fleet::{Assessed, Overview};
@@ -96,7 +97,7 @@ fn lead(of_app: &[Assessed]) -> [String; 2] {
     let version = of_app.iter().find_map(|it| it.version).or_else(live);
     [
         paint(BOLD, &of_app[0].address.app),
-        version.map_or("-".to_owned(), |it| it.short()),
+        version.map_or("-".to_owned(), Digest::short),
     ]
 }
 
@@ -122,7 +123,7 @@ fn troubles(all: &[Assessed]) -> String {
     let mut text = String::new();
     for ((_, found, versions, message), all) in groups {
         let versions = versions.map(|(live, waiting)| {
-            let live = live.map_or("nothing".to_owned(), |it| it.short());
+            let live = live.map_or("nothing".to_owned(), Digest::short);
             paint(
                 FAINT,
                 format!("  (has {live}, {} is waiting)", waiting.short()),

@@ -70,8 +70,9 @@ pub fn summary(total: Counts, kept: usize) -> String {
 }
 
 /// A line for the containers, if there are any.
-pub fn operation_counts<'a>(changes: impl Iterator<Item = &'a Preview> + Clone) -> String {
-    let operations = || changes.clone().flat_map(|change| &change.operations);
+pub fn operation_counts<'a>(changes: impl Iterator<Item = &'a Preview>) -> String {
+    let all: Vec<_> = changes.flat_map(|change| &change.operations).collect();
+    let operations = || all.iter();
     let mut counts = BTreeMap::<Kind, usize>::new();
     // What is stopped is counted when it is removed.
     for operation in operations().filter(|operation| operation.kind != Kind::Stop) {

@@ -20,6 +20,11 @@ use super::{
 /// Stands for each target's own name in changes that differ by nothing else.
 const EACH_TARGET: &str = "‹target›";
 
+/// New objects that differ in more ways than this between targets are shown as one group.
+const MOST_VARIANTS: usize = 4;
+
+type Member<'a> = (&'a Planned, &'a Outline);
+
 /// Releases of one app that get the same changes.
 pub struct Group {
     pub heading: String,
@@ -55,59 +60,82 @@ pub fn groups(rollout: &Rollout) -> Vec<Group> {
     });
     let equal = grouped(shown, |(release, outline)| {
         let kept: Vec<_> = outline.kept.iter().map(|it| &it.id).collect();
+        let changes = Arc::as_ptr(outline.changes());
         (
             &release.address.app,
-            Arc::as_ptr(outline.changes()),
+            changes,
             kept,
             &outline.notes,
             purpose(outline),
         )
     });
     let bodies = equal.into_values().map(|members| {
-        let (release, outline) = members[0];
-        let body = plan::changes(outline) + &plan::notes(outline);
-        let pattern =
-            (members.len() == 1).then(|| body.replace(&release.address.target, EACH_TARGET));
-        (pattern.unwrap_or_else(|| body.clone()), body, members)
+        let outline = members[0].1;
+        (plan::changes(outline) + &plan::notes(outline), members)
     });
-    let alike = grouped(bodies, |(pattern, _, members)| {
-        (
-            &members[0].0.address.app,
-            purpose(members[0].1),
-            pattern.clone(),
-        )
-    });
-    let group = |((app, purpose, pattern), mut all): (
-        (&String, String, String),
-        Vec<(_, String, Vec<_>)>,
-    )| {
-        let members: Vec<(&Planned, _)> = all.iter().flat_map(|it| it.2.clone()).collect();
-        let body = if all.len() == 1 {
-            all.remove(0).1
-        } else {
-            pattern
+    let alike = grouped(bodies, |(body, members)| {
+        let (Planned { address, .. }, outline) = members[0];
+        let pattern = match members.len() {
+            1 => without_name(body, &address.target),
+            _ => body.clone(),
         };
-        let same = match members.len() {
+        (&address.app, purpose(outline), pattern)
+    });
+    let mut groups = Vec::new();
+    for ((.., pattern), all) in alike {
+        let body = if all.len() == 1 { &all[0].0 } else { &pattern };
+        let members: Vec<Member> = all.iter().flat_map(|it| it.1.iter().copied()).collect();
+        let variants = grouped(members.iter().copied(), |(_, outline)| outline.created);
+        if variants.len() > MOST_VARIANTS {
+            groups.push(Group::new(
+                &members,
+                body,
+                "the same objects, with values of their own, on",
+            ));
+        } else {
+            groups.extend(
+                variants
+                    .values()
+                    .map(|it| Group::new(it, body, "the same on")),
+            );
+        }
+    }
+    groups
+}
+
+/// `eu-1` is not in `eu-10`.
+fn without_name(text: &str, target: &str) -> String {
+    let mut parts = text.split(target);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, rest| {
+        let goes_on = rest.starts_with(char::is_alphanumeric);
+        text + if goes_on { target } else { EACH_TARGET } + rest
+    })
+}
+
+impl Group {
+    fn new(members: &[Member], body: &str, likeness: &str) -> Self {
+        let (Planned { address, .. }, purpose) = (members[0].0, purpose(members[0].1));
+        let how_many = match members.len() {
             1 => {
-                return Group {
-                    heading: heading(&members[0].0.address, &purpose),
+                let body = body.replace(EACH_TARGET, &line(&address.target));
+                return Self {
+                    heading: heading(address, &purpose),
                     body,
                 };
             }
-            2 => "the same on both".to_owned(),
-            3 => "the same on all three".to_owned(),
-            all => format!("the same on all {all}"),
+            2 => "both".to_owned(),
+            3 => "all three".to_owned(),
+            all => format!("all {all}"),
         };
         let targets: Vec<_> = members.iter().map(|(it, _)| &it.address.target).collect();
-        let remark = paint(FAINT, format!("({})", joined([purpose, same])));
-        let heading = format!(
-            "{} → {} {remark}",
-            paint(BOLD, app),
-            paint(BOLD, listed(&targets))
-        );
-        Group { heading, body }
-    };
-    alike.into_iter().map(group).collect()
+        let remark = joined([purpose, format!("{likeness} {how_many}")]);
+        let (app, targets) = (paint(BOLD, &address.app), paint(BOLD, listed(&targets)));
+        Self {
+            heading: format!("{app} → {targets} {}", paint(FAINT, format!("({remark})"))),
+            body: body.to_owned(),
+        }
+    }
 }
 
 /// The waves, what is held, and what is left over.
@@ -331,7 +359,7 @@ pub fn held(hold: &Hold) -> String {
     )
 }
 
-fn outlines<'a>(rollout: &'a Rollout) -> impl Iterator<Item = (&'a Planned, &'a Outline)> + Clone {
+fn outlines<'a>(rollout: &'a Rollout) -> impl Iterator<Item = Member<'a>> + Clone {
     (rollout.releases.iter()).filter_map(|it| Some((it, it.outline.as_ref().ok()?)))
 }
 

@@ -72,8 +72,8 @@ fn a_saved_plan_of_format_1_is_carried_out() {
     let file = scene.folder().join("plan.json");
     scene.regatta("plan app --out plan.json").succeeds();
     let fresh: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-    let identity = fresh["release"]["identity"][0][1].as_str().unwrap();
-    let cluster = &thawed(&scene, PLAN_1)["release"]["identity"][0][1];
+    let identity = fresh["releases"][0]["identity"][0][1].as_str().unwrap();
+    let cluster = &thawed(&scene, PLAN_1)["releases"][0]["identity"][0][1];
     let plan = PLAN_1.replace("frozen", &scene.namespace);
     fs::write(file, plan.replace(cluster.as_str().unwrap(), identity)).unwrap();
 

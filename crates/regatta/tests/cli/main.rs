@@ -12,6 +12,7 @@ mod docker;
 mod drift;
 mod faults;
 mod fingerprint;
+mod fleet;
 mod fleet_yaml;
 mod formats;
 mod helm_takeover;

@@ -4,6 +4,7 @@ mod commands;
 mod continuity;
 mod data;
 mod dependencies;
+mod fleet;
 mod ingress;
 mod lifecycle;
 mod parity;

@@ -1,6 +1,8 @@
 //! Health, with pods that really run.
 
 mod causes;
+mod fleet;
+mod hooks;
 mod jobs;
 mod recovery;
 mod rollouts;
