@@ -10,6 +10,7 @@ use crate::binding::Identity;
 use crate::desired::Desired;
 use crate::error::{Error, Result};
 use crate::hook::Hook;
+use crate::objects::Objects;
 use crate::plan::{Address, Change};
 use crate::record::{Entry, Record, Seal};
 use crate::survey::{Predecessor, Survey, TriedHook};
@@ -76,6 +77,11 @@ pub trait Driver: Send + Sync {
 
     /// The first item has every one of `entries`; later ones have those that changed.
     fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>>;
+
+    /// For a target on which a workflow can read and write single objects.
+    fn objects(&self) -> Option<&dyn Objects> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]
