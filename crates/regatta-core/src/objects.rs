@@ -8,12 +8,14 @@ use futures::stream::BoxStream;
 use serde_json::Value;
 
 use crate::diff::Difference;
+use crate::driver::Finish;
 use crate::error::Result;
 use crate::field;
 use crate::health::Verdict;
 use crate::mask::Mask;
 use crate::object::Object;
 use crate::plan::{Action, Preview};
+use crate::planner::images;
 use crate::target::Labels;
 
 #[async_trait]
@@ -75,7 +77,7 @@ pub enum Patch {
 pub struct Deletion {
     pub scope: Scope,
     pub pick: Pick,
-    pub finish: crate::driver::Finish,
+    pub finish: Finish,
 }
 
 #[derive(Clone, Debug)]
@@ -97,12 +99,31 @@ pub struct Writer {
     pub step: String,
     /// Put on what is applied.
     pub labels: Labels,
-    /// The target checks each write and stores nothing.
-    pub dry_run: bool,
+    pub mode: Mode,
     /// It may take fields from a controller.
     pub take_over: bool,
     /// It may change what belongs to a release.
     pub change_releases: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Write,
+    /// The target checks each write and stores nothing.
+    Try,
+    /// The same, ahead of steps that may bring a namespace or a kind, or delete what is in the way.
+    TryEarly,
+}
+
+impl Mode {
+    pub fn is_dry(self) -> bool {
+        self != Self::Write
+    }
+
+    pub fn is_early(self) -> bool {
+        self == Self::TryEarly
+    }
 }
 
 /// What a write did to one object, or would do.
@@ -111,6 +132,8 @@ pub struct Effect {
     pub subject: Object,
     /// As it is afterwards or, if it is deleted, as it was.
     pub object: Value,
+    /// What was there before a create or an update.
+    pub before: Option<Value>,
     pub outcome: Outcome,
     /// Set if a dry run could not try it: when it can be.
     pub unchecked: Option<String>,
@@ -131,9 +154,7 @@ impl Effect {
         let rows = |difference| field::rows(&self.subject, difference, None, mask);
         let action = match &self.outcome {
             Outcome::Created => Action::Create {
-                images: crate::pod::containers(crate::pod::spec(self.subject.body()))
-                    .filter_map(|container| container["image"].as_str().map(hide))
-                    .collect(),
+                images: images(&self.subject).map(hide).collect(),
                 fields: Vec::new(),
                 drift: false,
             },

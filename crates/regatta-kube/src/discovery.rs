@@ -26,7 +26,7 @@ pub struct Resource {
     pub kind: String,
     pub plural: String,
     pub has_status: bool,
-    namespaced: bool,
+    pub namespaced: bool,
 }
 
 impl Resource {
@@ -245,38 +245,37 @@ impl Discovery {
 
     /// Why `object` has no resource, with the nearest thing that does.
     pub fn unknown_kind(&self, object: &Object) -> Error {
-        let (api_version, kind) = (object.api_version(), &object.id.kind);
-        if self.is_down(&object.id.group) {
-            return Error::new(format!("the API service for {} is down", object.id.group))
+        let (error, field) = self.why_unknown(object.api_version(), &object.id.kind);
+        error
+            .at(&object.place_of(&FieldPath::of(&[field])))
+            .hint("install its CustomResourceDefinition first, or add it to this release")
+    }
+
+    /// The error, with a hint unless nothing is near, and the field that is most likely wrong.
+    pub fn why_unknown(&self, api_version: &str, kind: &str) -> (Error, &'static str) {
+        let group = group_of(api_version);
+        if self.is_down(group) {
+            let error = Error::new(format!("the API service for {group} is down"))
                 .hint("bring it back; `kubectl get apiservices` shows why it is unavailable");
+            return (error, "apiVersion");
         }
         let distance = |found: &Resource| {
             strsim::osa_distance(&found.kind.to_lowercase(), &kind.to_lowercase())
         };
         let nearest = (self.resources.iter())
             .filter(|found| distance(found) <= kind.len() / 4)
-            .min_by_key(|found| {
-                (
-                    distance(found),
-                    group_of(&found.api_version) != object.id.group,
-                )
-            });
-        let (field, hint) = match nearest {
-            Some(found) if found.kind == *kind => (
-                "apiVersion",
-                format!("it serves {kind} as {}", found.api_version),
-            ),
-            Some(found) => (
-                "kind",
-                format!("did you mean {} ({})?", found.kind, found.api_version),
-            ),
-            None => (
-                "kind",
-                "install its CustomResourceDefinition first, or add it to this release".to_owned(),
-            ),
-        };
-        Error::new(format!("the cluster has no kind {kind} in {api_version}"))
-            .at(&object.place_of(&FieldPath::of(&[field])))
-            .hint(hint)
+            .min_by_key(|found| (distance(found), group_of(&found.api_version) != group));
+        let error = Error::new(format!("the cluster has no kind {kind} in {api_version}"));
+        match nearest {
+            Some(found) if found.kind == kind => {
+                let hint = format!("it serves {kind} as {}", found.api_version);
+                (error.hint(hint), "apiVersion")
+            }
+            Some(found) => {
+                let hint = format!("did you mean {} ({})?", found.kind, found.api_version);
+                (error.hint(hint), "kind")
+            }
+            None => (error, "kind"),
+        }
     }
 }

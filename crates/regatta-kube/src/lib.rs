@@ -15,6 +15,7 @@ mod make;
 mod marks;
 mod memo;
 mod metadata;
+mod objects;
 mod observe;
 mod refusal;
 mod release;

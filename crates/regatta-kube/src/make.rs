@@ -24,10 +24,10 @@ use crate::{refusal, watch};
 
 /// After this many conflicts that proved harmless, the object's status is changing faster than a
 /// round trip, and the write is tied to its UID alone.
-const EXACT_TRIES: usize = 3;
-const MOST_TRIES: usize = 8;
+pub const EXACT_TRIES: usize = 3;
+pub const MOST_TRIES: usize = 8;
 /// The server takes a moment to serve a definition or a namespace that it has just stored.
-const CATCHING_UP: Duration = Duration::from_secs(5);
+pub const CATCHING_UP: Duration = Duration::from_secs(5);
 
 pub async fn change(release: &Release, change: &Change, finish: Finish) -> Result<Receipt> {
     let payload = &change.payload;
@@ -182,7 +182,7 @@ async fn write(
     api.send(&request).await
 }
 
-fn pin(body: &mut Value, uid: &str, version: Option<String>) {
+pub fn pin(body: &mut Value, uid: &str, version: Option<String>) {
     body["metadata"]["uid"] = uid.into();
     if let Some(version) = version {
         body["metadata"]["resourceVersion"] = version.into();
@@ -224,7 +224,7 @@ async fn receipt(
 }
 
 /// A definition's objects cannot be written before this, so it is waited for even with `--no-wait`.
-async fn until_established(release: &Release, subject: &Subject, written: &Reply) -> Result<()> {
+pub async fn until_established(release: &Release, subject: &Subject, written: &Reply) -> Result<()> {
     #[derive(serde::Deserialize)]
     struct Definition {
         #[serde(default)]
@@ -292,7 +292,7 @@ async fn remove(release: &Release, removal: &Removal, finish: Finish) -> Result<
     Ok(())
 }
 
-async fn delete(
+pub async fn delete(
     release: &Release,
     path: &str,
     uid: &str,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use regatta_core::digest::Digester;
 use regatta_core::path::FieldPath;
 use serde_json::Value;
 use wildmatch::WildMatch;
@@ -9,6 +10,7 @@ use wildmatch::WildMatch;
 const APP: &str = "regatta.dev/app";
 const NAMESPACE: &str = "regatta.dev/namespace";
 const MANAGER_PREFIX: &str = "regatta/";
+const STEP_PREFIX: &str = "regatta-workflow/";
 const LONGEST_MANAGER: usize = 128;
 
 /// Field managers that stand for a person at a tool. A release takes its fields back from them.
@@ -76,8 +78,34 @@ pub fn is_mark(path: &FieldPath) -> bool {
         .any(|label| path.starts_with(&["metadata", "labels", label]))
 }
 
+pub fn remove(object: &mut Value) {
+    for label in [APP, NAMESPACE] {
+        FieldPath::of(&["metadata", "labels", label]).remove(object);
+    }
+}
+
+pub fn step_manager(workflow: &str, step: &str) -> String {
+    let mut manager = format!("{STEP_PREFIX}{workflow}/{step}");
+    if manager.len() > LONGEST_MANAGER {
+        // Two steps with one manager would remove each other's fields.
+        let digest = Digester::default().text(&manager).finish().to_string();
+        manager.truncate(manager.floor_char_boundary(LONGEST_MANAGER - digest.len()));
+        manager.push_str(&digest);
+    }
+    manager
+}
+
+/// The workflow, if `manager` is one of its steps.
+pub fn workflow_of(manager: &str) -> Option<&str> {
+    Some(manager.strip_prefix(STEP_PREFIX)?.split_once('/')?.0)
+}
+
+pub fn is_release(manager: &str) -> bool {
+    manager.starts_with(MANAGER_PREFIX)
+}
+
 pub fn is_predecessor(manager: &str) -> bool {
-    PREDECESSORS.contains(&manager) || manager.starts_with(MANAGER_PREFIX)
+    PREDECESSORS.contains(&manager) || is_release(manager)
 }
 
 pub struct People(Vec<WildMatch>);
@@ -87,8 +115,9 @@ impl People {
         Self(globs.iter().map(|glob| WildMatch::new(glob)).collect())
     }
 
+    /// A workflow's step counts as a person: it writes once, and does not fight back.
     pub fn include(&self, manager: &str) -> bool {
-        self.0.iter().any(|glob| glob.matches(manager))
+        workflow_of(manager).is_some() || self.0.iter().any(|glob| glob.matches(manager))
     }
 }
 

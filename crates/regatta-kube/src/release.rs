@@ -11,6 +11,7 @@ use regatta_core::desired::Desired;
 use regatta_core::driver::{Depth, Driver, Receipt, Stored, Terms, Token};
 use regatta_core::health::Rules;
 use regatta_core::hook::Hook;
+use regatta_core::objects::Objects;
 use regatta_core::packing::Unplaced;
 use regatta_core::plan::{Address, Change};
 use regatta_core::record::{Entry, Record};
@@ -245,5 +246,9 @@ impl Driver for Release {
 
     fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>> {
         watch::sightings(self, entries)
+    }
+
+    fn objects(&self) -> Option<&dyn Objects> {
+        Some(self)
     }
 }

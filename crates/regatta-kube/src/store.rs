@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use futures::future::try_join_all;
 use regatta_core::desired::Desired;
 use regatta_core::driver::{Stored, Token};
-use regatta_core::object::{Object, text};
+use regatta_core::object::{Object, ObjectId, text};
 use regatta_core::packing::{
     Unplaced, damaged, not_stored, pack, pack_revision, unpack, unpack_revision,
 };
@@ -65,6 +65,14 @@ pub async fn all(api: &Api) -> Result<HashMap<Owner, Result<Stored>>, Failure> {
     };
     let secrets = api.list(&request).await?.items;
     Ok(secrets.into_iter().filter_map(entry).collect())
+}
+
+/// The objects that a release still answers for. `None` if its record cannot be read, which is
+/// taken to mean all that have its marks.
+pub async fn claims(api: &Api, owner: &Owner) -> Option<Vec<ObjectId>> {
+    let stored = read(api, owner).await.ok()?;
+    let inventory = stored.into_iter().flat_map(|it| it.record.inventory);
+    Some(inventory.filter(|it| !it.kept).map(|it| it.id).collect())
 }
 
 fn stored(secret: Secret) -> Result<Stored> {

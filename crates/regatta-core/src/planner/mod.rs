@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::preview::fields;
+pub(crate) use self::preview::images;
 use crate::desired::Desired;
 use crate::error::{Error, Result};
 use crate::hook::Agenda;

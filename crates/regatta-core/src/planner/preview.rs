@@ -251,7 +251,7 @@ fn how_to_allow(id: &ObjectId, stake: &Stake) -> String {
     }
 }
 
-fn images(object: &Object) -> impl Iterator<Item = &str> {
+pub fn images(object: &Object) -> impl Iterator<Item = &str> {
     let service = Some(object.body()).filter(|_| object.id.is_compose());
     let containers = pod::containers(pod::spec(object.body())).chain(service);
     containers.filter_map(|container| container["image"].as_str())

@@ -34,6 +34,7 @@ pub struct Details {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Cause {
+    pub reason: String,
     pub field: String,
     pub message: String,
 }

@@ -40,8 +40,22 @@ impl Request {
 
     /// A server-side apply that takes every field it names. Conflicts are settled in the plan.
     pub fn apply(path: String, manager: &str, object: &Value) -> Self {
-        let request = Self::write(Method::PATCH, path, "application/apply-patch+yaml", object);
-        request.managed_by(manager).query("force", "true")
+        Self::apply_unforced(path, manager, object).query("force", "true")
+    }
+
+    /// Fails with 409 where another manager has set a field to another value.
+    pub fn apply_unforced(path: String, manager: &str, object: &Value) -> Self {
+        Self::write(Method::PATCH, path, "application/apply-patch+yaml", object).managed_by(manager)
+    }
+
+    pub fn strategic_patch(path: String, manager: &str, changes: &Value) -> Self {
+        let content_type = "application/strategic-merge-patch+json";
+        Self::write(Method::PATCH, path, content_type, changes).managed_by(manager)
+    }
+
+    pub fn json_patch(path: String, manager: &str, operations: &Value) -> Self {
+        let content_type = "application/json-patch+json";
+        Self::write(Method::PATCH, path, content_type, operations).managed_by(manager)
     }
 
     pub fn merge_patch(path: String, manager: &str, changes: &Value) -> Self {

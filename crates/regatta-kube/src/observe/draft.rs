@@ -91,17 +91,7 @@ impl Observer<'_> {
 
     /// Marks can outlive a release, or be copied by a controller, so the owner's record decides.
     async fn check_unclaimed(&self, id: &ObjectId, other: &Owner) -> Result<()> {
-        // A record that cannot be read is taken to list the object.
-        let read = async {
-            let Ok(stored) = store::read(self.release.api(), other).await else {
-                return Ok(Arc::new(None));
-            };
-            let inventory = stored
-                .into_iter()
-                .flat_map(|stored| stored.record.inventory);
-            let ids = inventory.filter(|entry| !entry.kept).map(|entry| entry.id);
-            Ok(Arc::new(Some(ids.collect())))
-        };
+        let read = async { Ok(Arc::new(store::claims(self.release.api(), other).await)) };
         let Owner { app, namespace } = other;
         let inventory = self
             .records

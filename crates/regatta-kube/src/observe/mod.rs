@@ -27,10 +27,11 @@ use regatta_core::{Error, Result, field, health};
 use serde_json::Value;
 
 pub use self::absent::check_as_new;
+pub use self::draft::differences;
 pub use self::existing::Live;
 pub use self::hooks::{Approach, try_hooks};
-pub use self::retired::{Removal, keeps_itself};
-pub use self::subject::{Step, Subject, Write};
+pub use self::retired::{Removal, is_precious, keeps_itself};
+pub use self::subject::{NO_SUCH_VERSION, Step, Subject, Write};
 use crate::api::MOST_IN_FLIGHT;
 use crate::discovery::{Discovery, Resource};
 use crate::memo::Memo;

@@ -17,7 +17,7 @@ use crate::release::Release;
 use crate::shape;
 
 /// No object has this version, so an apply that demands it can create but never update.
-const NO_SUCH_VERSION: &str = "1";
+pub const NO_SUCH_VERSION: &str = "1";
 
 pub struct Subject {
     pub object: Arc<Object>,

@@ -192,9 +192,6 @@ impl Feed<'_> {
                 .filter_map(Value::as_object_mut)
                 .for_each(|entry| drop(entry.remove("fieldsV1")));
         }
-        if self.resource.kind == "CustomResourceDefinition" {
-            FieldPath::of(&["spec", "versions"]).remove(&mut object);
-        }
         FieldPath::of(&["apiVersion"]).set(&mut object, self.resource.api_version.as_str().into());
         FieldPath::of(&["kind"]).set(&mut object, self.resource.kind.as_str().into());
         object

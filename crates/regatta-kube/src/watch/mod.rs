@@ -3,7 +3,7 @@
 //! Pods, replica sets, claims and events are followed only in namespaces where something is
 //! unhealthy, to say why.
 
-mod feed;
+pub mod feed;
 mod logs;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -253,6 +253,13 @@ impl<'a> Watcher<'a> {
                     FieldPath::of(&["metadata", "deletionTimestamp"]).remove(&mut object);
                 }
                 objects.insert(name(&object), object);
+            }
+        }
+        // Schemas are large, and say nothing about health.
+        if collection.kind == "CustomResourceDefinition" {
+            for name in &names {
+                let versions = FieldPath::of(&["spec", "versions"]);
+                drop(objects.get_mut(name).and_then(|it| versions.remove(it)));
             }
         }
         if collection.is_own {

@@ -1,0 +1,67 @@
+//! Keeps steps away from what belongs to a release, unless they ask for it.
+
+use std::sync::Arc;
+
+use regatta_core::object::{ObjectId, text};
+use regatta_core::objects::Writer;
+use regatta_core::{Error, Result};
+
+use crate::marks::Owner;
+use crate::memo::Memo;
+use crate::observe::Live;
+use crate::release::Release;
+use crate::store;
+
+const ASK: &str = "if that is meant, set `changeReleases: true` in the step";
+
+/// Reads each record once, however many objects name it.
+pub struct Guard<'a> {
+    release: &'a Release,
+    is_lifted: bool,
+    claims: Memo<Owner, Arc<Option<Vec<ObjectId>>>>,
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(release: &'a Release, writer: &Writer) -> Self {
+        Self {
+            release,
+            is_lifted: writer.change_releases,
+            claims: Memo::default(),
+        }
+    }
+
+    pub async fn check(&self, id: &ObjectId, live: &Live) -> Result<()> {
+        if self.is_lifted {
+            return Ok(());
+        }
+        if id.is_secret() && text(&live.body["type"]).starts_with("regatta.dev/") {
+            return Err(Error::new("it is part of a record that Regatta keeps").hint(ASK));
+        }
+        let Some(owner) = live.metadata.owner() else {
+            return Ok(());
+        };
+        let read = async { Ok(Arc::new(store::claims(self.release.api(), &owner).await)) };
+        let claims = self.claims.get(owner.clone(), read).await?;
+        if Option::as_ref(&claims).is_some_and(|ids| !ids.contains(id)) {
+            return Ok(());
+        }
+        let Owner { app, namespace } = owner;
+        Err(Error::new(format!(
+            "it belongs to the release {app} in namespace {namespace}"
+        ))
+        .hint(format!("change the app's source instead or, {ASK}")))
+    }
+
+    /// A namespace takes the records in it along.
+    pub async fn check_deletion(&self, id: &ObjectId, live: &Live) -> Result<()> {
+        self.check(id, live).await?;
+        if self.is_lifted || !id.is_namespace() {
+            return Ok(());
+        }
+        match store::apps_in(self.release.api(), &id.name).await?.first() {
+            Some(app) => Err(Error::new(format!("the release {app} lives in it"))
+                .hint(format!("destroy the release first or, {ASK}"))),
+            None => Ok(()),
+        }
+    }
+}
