@@ -11,6 +11,7 @@ mod helm;
 mod home;
 mod hook;
 mod kubeconfig;
+pub mod leases;
 mod make;
 mod marks;
 mod memo;
