@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::record::Record;
+use crate::run::Signal;
 use crate::schedule::Closed;
 use crate::target::Target;
 use crate::wave::Rule;
@@ -20,6 +21,14 @@ pub struct Gates {
     pub pauses: Vec<Pause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion: Option<Deletion>,
+    /// When a person last let the server go on after a failure, a rollback or an apply by hand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<Timestamp>,
+    /// For the last run of a workflow.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<Signal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,7 +39,7 @@ pub struct Pause {
     pub reason: String,
 }
 
-/// What was paused. A release that has never been deployed takes up the pauses of its app and its target.
+/// What was paused. The pause of an app or a target also holds releases that it was not written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
@@ -47,8 +56,19 @@ pub struct Approval {
     pub at: Timestamp,
 }
 
+/// A mass deletion that the server has met, and that a person may allow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deletion {
+    pub version: Digest,
+    pub reason: String,
+    pub approved_by: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
+    /// With the reason why it is a mass deletion.
+    Deletion(String),
     Paused(Pause),
     PausedInFile(Scope),
     Approval {
@@ -71,11 +91,16 @@ pub struct Gate<'a> {
     pub inherited: Option<&'a Pause>,
 }
 
+impl Gates {
+    pub fn deletion_in(&self, version: Digest) -> Option<&Deletion> {
+        self.deletion.as_ref().filter(|it| it.version == version)
+    }
+}
+
 impl Gate<'_> {
     pub fn pause(&self, record: Option<&Record>) -> Option<Hold> {
-        let is_new = record.and_then(Record::current).is_none();
         let own = record.and_then(|record| record.gates.pauses.first());
-        match own.or(self.inherited.filter(|_| is_new)) {
+        match own.or(self.inherited) {
             Some(pause) => Some(Hold::Paused(pause.clone())),
             None if self.is_app_paused => Some(Hold::PausedInFile(Scope::App)),
             None => (self.target.paused).then_some(Hold::PausedInFile(Scope::Target)),
@@ -87,8 +112,15 @@ impl Gate<'_> {
     pub fn wait(&self, record: Option<&Record>, version: Digest, now: Timestamp) -> Option<Hold> {
         let is_cleared = |record: &Record| {
             let approved = record.gates.approval.as_ref().map(|it| it.version);
-            [approved, record.current().map(|it| it.version)].contains(&Some(version))
+            approved == Some(version)
+                || record
+                    .current()
+                    .is_some_and(|it| it.is_for(version, self.target))
         };
+        let deletion = record.and_then(|record| record.gates.deletion_in(version));
+        if let Some(deletion) = deletion.filter(|it| it.approved_by.is_none()) {
+            return Some(Hold::Deletion(deletion.reason.clone()));
+        }
         let wave = || self.rule.name.clone();
         if self.rule.approval && !record.is_some_and(is_cleared) {
             let wave = wave();
@@ -109,7 +141,7 @@ impl Hold {
             Self::Paused(Pause { scope, .. }) | Self::PausedInFile(scope) => {
                 matches!(scope, Scope::Release | Scope::Target)
             }
-            Self::Approval { .. } => false,
+            Self::Approval { .. } | Self::Deletion(_) => false,
             Self::Schedule { wave, .. } => wave.is_none(),
         }
     }
@@ -135,6 +167,7 @@ impl fmt::Display for Hold {
                 let colon = if reason.is_empty() { "" } else { ": " };
                 write!(f, "the {scope} is paused by {by}{colon}{reason}")
             }
+            Self::Deletion(reason) => write!(f, "{reason}, which needs an approval"),
             Self::PausedInFile(scope) => write!(f, "the {scope} is paused in its file"),
             Self::Approval { wave, version } => {
                 let version = version.short();

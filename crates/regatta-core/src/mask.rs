@@ -167,8 +167,12 @@ impl Mask {
             let quoted = Value::from(value).to_string();
             let escaped = quoted[1..quoted.len() - 1].to_owned();
             let in_a_url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
+            let as_go_escapes = (escaped.replace('&', r"\u0026"))
+                .replace('<', r"\u003c")
+                .replace('>', r"\u003e");
             self.values
-                .extend([value.to_owned(), escaped, encoded, in_a_url]);
+                .extend([value.to_owned(), escaped, as_go_escapes, encoded, in_a_url]);
+            self.values.extend(inside_base64(value));
             // A key that is pasted into another text gets indented there.
             let lines = value
                 .lines()
@@ -206,7 +210,8 @@ impl Mask {
             .collect()
     }
 
-    fn finds(&self, value: &Value) -> bool {
+    /// Whether any text in `value` has a secret, also inside base64.
+    pub fn finds(&self, value: &Value) -> bool {
         let is_in = |text: &str| !self.spans(text).is_empty();
         match value {
             Value::String(text) => {
@@ -275,6 +280,18 @@ impl Mask {
         spans.sort_by_key(|span| span.start);
         spans
     }
+}
+
+/// How `value` reads inside the base64 of a longer text, at each of the three positions that it can
+/// have. The characters at its ends also depend on its neighbours, and are left out.
+fn inside_base64(value: &str) -> impl Iterator<Item = String> {
+    let spelling = |offset: usize| {
+        let encoded = BASE64_STANDARD.encode([&b"  "[..offset], value.as_bytes()].concat());
+        encoded[(offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6].to_owned()
+    };
+    (0..3)
+        .map(spelling)
+        .filter(|it| it.len() >= SHORTEST_INSIDE_A_WORD)
 }
 
 impl<'a> Extend<&'a Secret> for Mask {
@@ -386,5 +403,24 @@ pub(crate) mod tests {
             Mask::default().object(&secret)["data"],
             json!({"pin": HIDDEN})
         );
+    }
+
+    #[test]
+    fn a_secret_is_found_in_what_templates_make_of_it() {
+        let (mut mask, value) = (Mask::default(), r#"new&pa"ss/word2"#);
+        mask.add(&Secret::new(value));
+        assert_eq!(
+            mask.text(r#"{"p":"new\u0026pa\"ss/word2"}"#),
+            r#"{"p":"(hidden)"}"#
+        );
+        for user in ["u:", "us:", "use:"] {
+            let shown = mask
+                .text(&BASE64_STANDARD.encode(format!("{user}{value}@")))
+                .into_owned();
+            assert!(
+                shown.len() <= HIDDEN.len() + 12 && shown.contains(HIDDEN),
+                "{shown}"
+            );
+        }
     }
 }

@@ -12,6 +12,8 @@ use crate::gate::Gates;
 use crate::hook::Agenda;
 use crate::object::{Object, ObjectId};
 use crate::plan::Counts;
+use crate::run::Log;
+use crate::target::Target;
 
 pub const FORMAT: u32 = 1;
 const REVISIONS_KEPT: usize = 10;
@@ -34,6 +36,9 @@ pub struct Record {
     pub inventory: Vec<Entry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hooks: Option<Agenda>,
+    /// Only in the record of a workflow, which has no revisions and no inventory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<Log>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +97,12 @@ pub enum Outcome {
 }
 
 impl Revision {
+    /// Whether it is `version` as `target` gets it, with the labels that it has now.
+    pub fn is_for(&self, version: Digest, target: &Target) -> bool {
+        self.version == version
+            && (self.provenance.placement).is_none_or(|it| it == target.placement())
+    }
+
     /// One version can give a target other contents, as after the change of a secret.
     pub fn inputs(&self) -> (Digest, Digest) {
         (self.version, self.contents.unwrap_or(self.version))
@@ -216,6 +227,7 @@ impl Record {
             revisions: Vec::new(),
             inventory: Vec::new(),
             hooks: None,
+            log: None,
         }
     }
 
@@ -264,7 +276,8 @@ impl Record {
         revisions
     }
 
-    /// Adds a revision, and forgets those past the last ten except the last healthy one.
+    /// Adds a revision, and forgets those past the last ten except the last healthy one and the one
+    /// that a rollback would go to.
     pub fn push(&mut self, revision: Revision) {
         self.revisions.push(revision);
         let number = |found: Option<&Revision>| found.map(|revision| revision.number);
@@ -279,6 +292,8 @@ impl Record {
                     .iter()
                     .rfind(|revision| revision.outcome.is_success()),
             ),
+            // Repairs of drift must not push it out.
+            number(self.previous_good()),
         ];
         let oldest = self.revisions[self.revisions.len().saturating_sub(REVISIONS_KEPT)].number;
         self.revisions.retain(|revision| {
@@ -299,6 +314,14 @@ impl Record {
                 Error::new(format!("there is no revision {number} to go back to"))
                     .hint(format!("the record has revisions {}", numbers.join(", ")))
             })
+    }
+
+    /// The revision with which the present inputs came, and the one before it. Later ones repaired it.
+    pub fn last_step(&self) -> Option<(Option<&Revision>, &Revision)> {
+        let inputs = self.current()?.inputs();
+        let before = self.revisions.iter().rposition(|it| it.inputs() != inputs);
+        let first = &self.revisions[before.map_or(0, |before| before + 1)];
+        Some((before.map(|at| &self.revisions[at]), first))
     }
 
     /// Whether the latest attempt at `version` failed, even if that has been rolled back since.

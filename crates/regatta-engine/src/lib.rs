@@ -19,6 +19,7 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use crate::apply::{Attempt, Options, Report, Waiting};
 pub use crate::event::{Event, Reporter};
+pub use crate::lock::Held;
 pub use crate::prepare::{Intent, Prepared, Request};
 pub use crate::status::Status;
 pub use crate::steps::Progress;

@@ -1,4 +1,4 @@
-//! The lock on a release: a lease in its record, taken and renewed by compare-and-swap.
+//! The lock on a release or a workflow: a lease in its record, taken and renewed by compare-and-swap.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -10,7 +10,6 @@ use tokio::time::{sleep, timeout};
 
 /// A dead holder's lock is free after this long.
 const LEASE: Duration = Duration::from_secs(20);
-const RENEWAL: Duration = Duration::from_secs(5);
 /// The holder stops this long before its lease ends, for writes in flight and for clocks that
 /// differ by a second.
 const MARGIN: Duration = Duration::from_secs(4);
@@ -25,6 +24,8 @@ pub struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
+    pub const RENEWAL: Duration = Duration::from_secs(5);
+
     /// Stores `record` with the lock in it. `None` if the record is no longer at `expected`.
     pub async fn take(
         driver: &'a dyn Driver,
@@ -54,31 +55,35 @@ impl<'a> Held<'a> {
     /// Renews the lease for as long as it is polled. Ends only when the lock is lost.
     pub async fn keep(&self) -> Error {
         loop {
-            sleep(RENEWAL).await;
-            let left = self.time_left();
-            let renew = |record: &mut Record| {
-                if let Some(lock) = &mut record.lock {
-                    lock.expires = self.driver.now() + LEASE;
-                }
-            };
-            if left.is_zero() {
-                return lost("it expired");
+            sleep(Self::RENEWAL).await;
+            if let Err(error) = self.renew(|_| {}).await {
+                return error;
             }
-            match timeout(left, self.edit(renew)).await {
-                Ok(Ok(true)) => {}
-                Ok(Ok(false)) => {
-                    return lost("another run has taken it, or the record was deleted");
-                }
-                Ok(Err(error)) => return lost("it could not be renewed").and(error),
-                Err(_) => return lost("it could not be renewed in time"),
+        }
+    }
+
+    /// Renews the lease, and stores `progress` with the same write. An error means that the lock
+    /// is lost.
+    pub async fn renew(&self, progress: impl FnOnce(&mut Record)) -> Result<()> {
+        self.check()?;
+        let renew = |record: &mut Record| {
+            progress(record);
+            if let Some(lock) = &mut record.lock {
+                lock.expires = self.driver.now() + LEASE;
             }
+        };
+        match timeout(self.time_left(), self.edit(renew)).await {
+            Ok(Ok(true)) => Ok(()),
+            Ok(Ok(false)) => Err(self.lost("another run has taken it, or the record was deleted")),
+            Ok(Err(error)) => Err(self.lost("it could not be renewed").and(error)),
+            Err(_) => Err(self.lost("it could not be renewed in time")),
         }
     }
 
     /// A process that was suspended finds out here, before its next write.
     pub fn check(&self) -> Result<()> {
         if self.time_left().is_zero() {
-            Err(lost("it expired"))
+            Err(self.lost("it expired"))
         } else {
             Ok(())
         }
@@ -87,7 +92,7 @@ impl<'a> Held<'a> {
     /// Stores progress that has to outlast this run, however it ends.
     pub async fn note(&self, progress: impl FnOnce(&mut Record)) -> Result<()> {
         let is_held = self.edit(progress).await?;
-        (is_held.then_some(())).ok_or_else(|| lost("another run has taken it"))
+        (is_held.then_some(())).ok_or_else(|| self.lost("another run has taken it"))
     }
 
     /// Stores `record` without the lock, and gives it as stored.
@@ -96,7 +101,7 @@ impl<'a> Held<'a> {
         if self.store(record).await? {
             Ok(self.record())
         } else {
-            Err(lost("another run has taken it, or the record was deleted"))
+            Err(self.lost("another run has taken it, or the record was deleted"))
         }
     }
 
@@ -106,7 +111,7 @@ impl<'a> Held<'a> {
             Some(stored) if self.is_in(&stored.record) => {
                 self.driver.delete_record(&stored.token).await
             }
-            Some(_) => Err(lost("another run has taken it")),
+            Some(_) => Err(self.lost("another run has taken it")),
             None => Ok(()),
         }
     }
@@ -159,11 +164,12 @@ impl<'a> Held<'a> {
     fn state(&self) -> MutexGuard<'_, (Record, Option<Token>)> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-fn lost(why: &str) -> Error {
-    Error::new(format!(
-        "this run lost the release's lock and stopped: {why}"
-    ))
-    .hint("run it again to continue")
+    fn lost(&self, why: &str) -> Error {
+        let (owner, hint) = match self.state().0.log {
+            Some(_) => ("workflow", "continue it with `regatta resume`"),
+            None => ("release", "run it again to continue"),
+        };
+        Error::new(format!("this run lost the {owner}'s lock and stopped: {why}")).hint(hint)
+    }
 }

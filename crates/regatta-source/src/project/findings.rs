@@ -108,7 +108,7 @@ pub(super) fn closest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
 }
 
 /// A hint for a `word` that is none of the `known` ones, which are called `plural`.
-pub(super) fn suggestion(word: &str, known: &[&str], plural: &str) -> String {
+pub fn suggestion(word: &str, known: &[&str], plural: &str) -> String {
     match closest(word, known) {
         Some(name) => format!("did you mean `{name}`?"),
         None if known.is_empty() => format!("the file has no {plural}"),

@@ -10,12 +10,23 @@ use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-/// The JSON Schema of `regatta.yaml`.
+/// The JSON Schema of `regatta.yaml`, in which the definition `Step` takes anything.
 pub fn schema() -> Value {
-    // Draft 7 is the one that all editors know.
-    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(tidy));
-    let generator = settings.into_generator();
+    let generator = settings().into_generator();
     generator.into_root_schema_for::<File>().to_value()
+}
+
+/// The schema of a part of the file, which refers to no other.
+pub fn schema_of<T: JsonSchema>() -> Value {
+    let settings = settings().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+fn settings() -> SchemaSettings {
+    // Draft 7 is the one that all editors know.
+    SchemaSettings::draft07().with_transform(RecursiveTransform(tidy))
 }
 
 /// A key that may be left out may not be left empty, and a description is one paragraph.
@@ -66,6 +77,9 @@ pub(super) struct File {
     pub apps: Option<BTreeMap<String, App>>,
     /// Without it, one target goes first, and then the rest, 25% at a time.
     pub rollout: Option<Rollout>,
+    /// Steps that `regatta run` runs, by name.
+    #[serde(default)]
+    pub workflows: BTreeMap<String, Workflow>,
 }
 
 /// It has one of `context`, `contexts` and `hosts`.
@@ -294,9 +308,38 @@ pub(super) struct Window {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Workflow {
+    /// What it is for.
+    pub description: Option<String>,
+    /// Its own defaults for `${{ vars.NAME }}`, which `--var` replaces.
+    #[serde(default)]
+    pub vars: BTreeMap<String, Option<Text>>,
+    /// Labels for the objects that it applies.
+    #[serde(default)]
+    pub labels: Texts,
+    /// Where its runs are recorded.
+    pub state: Option<State>,
+    /// Each starts as soon as those that it needs or refers to have ended.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct State {
+    /// The name of a target. Default: that of the first step that has one.
+    pub target: Option<String>,
+    /// On a cluster. Default: `default`.
+    pub namespace: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Step(pub Value);
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-pub(super) enum OneOrMany<T> {
+pub enum OneOrMany<T> {
     Many(Vec<T>),
     One(T),
 }
@@ -304,11 +347,11 @@ pub(super) enum OneOrMany<T> {
 // Text that an editor may take for a number or a truth value.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(inline, extend("type" = ["string", "number", "boolean"]))]
-pub(super) struct Text(pub String);
+pub struct Text(pub String);
 
-pub(super) type Texts = BTreeMap<String, Text>;
+pub type Texts = BTreeMap<String, Text>;
 
-pub(super) fn labels(texts: &Texts) -> Labels {
+pub fn labels(texts: &Texts) -> Labels {
     let label = |(key, text): (&String, &Text)| (key.clone(), text.0.clone());
     texts.iter().map(label).collect()
 }

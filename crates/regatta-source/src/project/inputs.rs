@@ -1,4 +1,4 @@
-//! What the apps of a file share: variables, secrets and files, each read once and when needed.
+//! What the parts of a file share: variables, secrets and files, each read once and when needed.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -18,7 +18,8 @@ use crate::render::memo::Memo;
 use crate::template::{Reference, SECRETS};
 use crate::values::{self, Values};
 
-pub(super) struct Inputs {
+#[derive(Default)]
+pub struct Inputs {
     /// The folder of the file, which its paths start from.
     folder: PathBuf,
     pub defaults: Vars,
@@ -38,7 +39,7 @@ enum Store {
 }
 
 impl Inputs {
-    pub fn read(file: &format::File, folder: &Path, findings: &mut Findings) -> Self {
+    pub(super) fn read(file: &format::File, folder: &Path, findings: &mut Findings) -> Self {
         let defaults = (file.vars.iter())
             .filter_map(|(name, default)| Some((name.clone(), default.as_ref()?.0.clone())));
         let store = |(name, secret): (&String, &format::Secret)| {

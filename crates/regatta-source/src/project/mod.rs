@@ -19,6 +19,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod version;
+mod workflows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -29,8 +30,13 @@ use regatta_core::target::{Labels, Target};
 use regatta_core::wave::Strategy;
 use regatta_core::{Error, Result};
 
-pub use self::format::schema;
+pub use self::findings::suggestion;
+pub use self::format::{OneOrMany, Text, Texts, labels, schema, schema_of};
 pub use self::init::draft;
+pub use self::inputs::Inputs;
+pub use self::names::check_label;
+pub use self::shape::conform_fragment;
+pub use self::workflows::Workflow;
 use crate::recipe::{Location, Recipe};
 use crate::render::Renderer;
 
@@ -52,6 +58,9 @@ pub struct Project {
     pub notes: Vec<String>,
     /// The names under `vars`.
     pub declared_vars: BTreeSet<String>,
+    /// In name order.
+    pub workflows: Vec<Workflow>,
+    pub inputs: Arc<Inputs>,
 }
 
 impl Project {

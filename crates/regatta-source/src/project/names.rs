@@ -3,7 +3,7 @@
 use regatta_core::{Error, Result};
 
 /// `what` is such as "a namespace".
-pub(super) fn check_label(name: &str, what: &str) -> Result<()> {
+pub fn check_label(name: &str, what: &str) -> Result<()> {
     check(name, what, "-", "dashes")
 }
 

@@ -18,7 +18,7 @@ use super::inputs::Inputs;
 use super::kind::Kind;
 use super::spelling::Spellings;
 use super::targets::{self, Groups};
-use super::{Project, Surroundings, format, names, rollout, shape};
+use super::{Project, Surroundings, format, names, rollout, shape, workflows};
 use crate::{fleet, manifests};
 
 pub(super) const OWN_NAMES: [&str; 2] = ["regatta.yaml", "regatta.yml"];
@@ -177,6 +177,9 @@ fn assemble(
         fleet::apps(&ground, &mut findings.notes)
     };
     let apps = findings.keep(&FieldPath::default(), apps.and_then(dependencies::order));
+    let workflows = (file.workflows.iter())
+        .map(|workflow| workflows::read(workflow, spellings, &mut findings))
+        .collect();
     Ok(Project {
         notes: findings.finish()?,
         name: Some(file.name.clone()),
@@ -184,6 +187,8 @@ fn assemble(
         apps: apps.unwrap_or_default(),
         health,
         declared_vars: file.vars.keys().cloned().collect(),
+        workflows,
+        inputs,
     })
 }
 

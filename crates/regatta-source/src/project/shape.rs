@@ -3,25 +3,46 @@
 //! Serde stops at the first mistake and knows no lines. This knows only the parts of JSON Schema
 //! that [`super::format`] gives rise to.
 
-use regatta_core::Error;
+use regatta_core::fragment::Fragment;
 use regatta_core::object::{entries, items, text};
 use regatta_core::path::{FieldPath, Step, plain};
+use regatta_core::{Error, Result};
 use serde_json::{Map, Value, json};
 
 use super::findings::{Findings, closest};
+use super::spelling::Spellings;
 use crate::scalar;
 
 /// `written` has text for every scalar. The result has the types that `schema` asks for.
 pub(super) fn conform(written: Value, schema: &Value, findings: &mut Findings) -> Value {
     let mut checker = Checker {
         root: schema,
+        spellings: None,
         findings,
     };
     checker.value(written, schema, &FieldPath::default())
 }
 
+/// `fragment` with the types that `schema` asks for, or all that is wrong with it. Where the
+/// schema takes anything, words mean what they mean to kubectl.
+pub fn conform_fragment(fragment: &Fragment, schema: &Value) -> Result<Value> {
+    let mut findings = Findings::new(fragment.origin.clone(), Vec::new());
+    let spellings = Spellings {
+        written: Value::Null,
+        typed: fragment.typed.clone(),
+    };
+    let mut checker = Checker {
+        root: schema,
+        spellings: Some(&spellings),
+        findings: &mut findings,
+    };
+    let value = checker.value(fragment.written.clone(), schema, &FieldPath::default());
+    findings.finish().map(|_| value)
+}
+
 struct Checker<'a> {
     root: &'a Value,
+    spellings: Option<&'a Spellings>,
     findings: &'a mut Findings,
 }
 
@@ -33,6 +54,7 @@ enum Form<'a> {
     Choice(&'a [Value]),
     Flag,
     Count,
+    Number,
     List(&'a Value),
     Map(&'a Value),
 }
@@ -51,7 +73,8 @@ impl<'a> Checker<'a> {
         }
         let form = |name: &Value| match text(name) {
             "null" => Form::Nothing,
-            "string" | "number" => Form::Text,
+            "string" => Form::Text,
+            "number" => Form::Number,
             "boolean" => Form::Flag,
             "integer" => Form::Count,
             "array" => Form::List(&schema["items"]),
@@ -73,8 +96,11 @@ impl<'a> Checker<'a> {
                 .collect(),
             (Some(Form::Map(schema)), Value::Object(fields)) => self.map(fields, schema, path),
             (Some(Form::Map(schema)), _) => self.map(Map::new(), schema, path),
-            (Some(Form::Flag | Form::Count), Value::String(word)) => {
+            (Some(Form::Flag | Form::Count | Form::Number), Value::String(word)) => {
                 scalar::resolve(&word).unwrap_or_default()
+            }
+            (Some(Form::Anything), value) => {
+                (self.spellings).map_or(value, |it| it.typed(path).clone())
             }
             (Some(_), value) => value,
             (None, value) => {
@@ -136,7 +162,7 @@ impl<'a> Checker<'a> {
             Some(Form::Text) => json!(""),
             Some(Form::Choice([first, ..])) => first.clone(),
             Some(Form::Flag) => json!(false),
-            Some(Form::Count) => json!(0),
+            Some(Form::Count | Form::Number) => json!(0),
             Some(Form::List(_)) => json!([]),
             Some(Form::Map(schema)) => self.map(Map::new(), schema, path),
             _ => Value::Null,
@@ -154,6 +180,7 @@ impl Form<'_> {
             Self::Choice(choices) => choices.contains(value),
             Self::Flag => typed().is_boolean(),
             Self::Count => typed().is_u64(),
+            Self::Number => typed().is_number(),
             Self::List(_) => value.is_array(),
             Self::Map(_) => value.is_object() || value.is_null(),
         }
@@ -166,6 +193,7 @@ impl Form<'_> {
             Self::Choice(choices) => choices.iter().map(plain).collect::<Vec<_>>().join(" or "),
             Self::Flag => "true or false".to_owned(),
             Self::Count => "a whole number".to_owned(),
+            Self::Number => "a number".to_owned(),
             Self::List(_) => "a list".to_owned(),
             Self::Map(_) => "a map".to_owned(),
         })
@@ -176,7 +204,7 @@ impl Form<'_> {
 fn mismatch(value: &Value, forms: &[Form], path: &FieldPath) -> Error {
     let takes_text = forms.iter().any(|form| matches!(form, Form::Text));
     let mut names: Vec<String> = (forms.iter())
-        .filter(|form| !(takes_text && matches!(form, Form::Flag)))
+        .filter(|form| !(takes_text && matches!(form, Form::Flag | Form::Number)))
         .filter_map(|form| form.name())
         .collect();
     names.dedup();

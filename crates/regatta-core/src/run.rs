@@ -1,0 +1,175 @@
+//! The runs of a workflow, as its record keeps them. `docs/record.md` describes the format.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::digest::Digest;
+
+const RUNS_KEPT: usize = 10;
+
+/// The name of a workflow's record. No app can have a dot in its name.
+pub fn record_name(workflow: &str) -> String {
+    format!("{workflow}.workflow")
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Log {
+    /// Oldest first.
+    pub runs: Vec<Run>,
+    /// What steps keep from one run to the next.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub memory: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub number: u32,
+    /// Tells it from a run of the same number whose record was deleted.
+    pub nonce: String,
+    pub state: RunState,
+    /// With the defaults as they were when it started.
+    pub vars: BTreeMap<String, String>,
+    pub by: String,
+    pub started: Timestamp,
+    pub finished: Option<Timestamp>,
+    pub message: String,
+    /// One for each step and each of its targets, in the order of the file.
+    pub steps: Vec<Task>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunState {
+    Running,
+    /// It waits for a person or a schedule.
+    Held,
+    Interrupted,
+    Failed,
+    Succeeded,
+    /// A person gave it up.
+    Ended,
+}
+
+/// One step on one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub name: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// Of the step as it was written when it ran.
+    pub digest: Digest,
+    pub state: StepState,
+    pub attempts: u32,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Kept>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StepState {
+    Pending,
+    Running,
+    Held,
+    Interrupted,
+    Failed,
+    Succeeded,
+    /// Its `if` or its `when` did not hold.
+    Skipped,
+}
+
+/// As much of a result as later steps refer to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kept {
+    /// The fields on these `paths`, and no others.
+    Fields {
+        paths: Vec<Vec<String>>,
+        value: Value,
+    },
+    /// It has secret values, and has to be read again.
+    Withheld,
+}
+
+/// What a person asks of a run, whether or not it is at work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub run: u32,
+    #[serde(flatten)]
+    pub ask: Ask,
+    pub by: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "ask", rename_all = "kebab-case")]
+pub enum Ask {
+    Pause { reason: String },
+    End,
+    Approve { step: String },
+}
+
+impl Log {
+    /// Adds a run, and forgets those past the last ten. Only the last can be resumed, so the
+    /// others lose their results.
+    pub fn push(&mut self, run: Run) {
+        for task in self.runs.iter_mut().flat_map(|run| &mut run.steps) {
+            task.result = None;
+        }
+        self.runs.push(run);
+        self.runs.drain(..self.runs.len().saturating_sub(RUNS_KEPT));
+    }
+}
+
+impl Run {
+    /// For a run whose process is gone, which cannot have said so itself.
+    pub fn abandon(&mut self) {
+        if self.state == RunState::Running {
+            self.state = RunState::Interrupted;
+        }
+        for task in &mut self.steps {
+            if task.state == StepState::Running {
+                task.state = StepState::Interrupted;
+            }
+        }
+    }
+}
+
+impl RunState {
+    /// Whether it stands in the way of a new run.
+    pub fn is_unfinished(self) -> bool {
+        matches!(self, Self::Running | Self::Held | Self::Interrupted)
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Held => "held",
+            Self::Interrupted => "interrupted",
+            Self::Failed => "failed",
+            Self::Succeeded => "succeeded",
+            Self::Ended => "ended",
+        }
+    }
+}
+
+impl StepState {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Held => "held",
+            Self::Interrupted => "interrupted",
+            Self::Failed => "failed",
+            Self::Succeeded => "succeeded",
+            Self::Skipped => "skipped",
+        }
+    }
+}
