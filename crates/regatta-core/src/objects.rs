@@ -20,6 +20,9 @@ use crate::target::Labels;
 
 #[async_trait]
 pub trait Objects: Send + Sync {
+    /// Whether the target had the kind when it was last asked.
+    fn serves(&self, scope: &Scope) -> bool;
+
     /// `None` if there is no such object.
     async fn read(&self, reference: &Reference) -> Result<Option<Value>>;
 
@@ -31,7 +34,7 @@ pub trait Objects: Send + Sync {
     /// written if a guard refuses one. The effects are in the same order.
     async fn apply(&self, objects: Vec<Object>, writer: &Writer) -> Result<Vec<Effect>>;
 
-    /// `None` if there is no such object.
+    /// `None` if there is no such object. Operations that do not fit it fail as stale.
     async fn patch(&self, on: &Reference, patch: &Patch, writer: &Writer)
     -> Result<Option<Effect>>;
 
@@ -148,6 +151,10 @@ pub enum Outcome {
 }
 
 impl Effect {
+    pub fn changes_nothing(&self) -> bool {
+        matches!(&self.outcome, Outcome::Updated(differences) if differences.is_empty())
+    }
+
     /// The change as a plan shows it, if there is one.
     pub fn preview(&self, mask: &Mask) -> Option<Preview> {
         let hide = |text: &str| mask.text(text).into_owned();
@@ -158,7 +165,7 @@ impl Effect {
                 fields: Vec::new(),
                 drift: false,
             },
-            Outcome::Updated(differences) if differences.is_empty() => return None,
+            _ if self.changes_nothing() => return None,
             Outcome::Updated(differences) => Action::Update {
                 fields: differences.iter().flat_map(rows).collect(),
                 adopted: false,

@@ -27,6 +27,11 @@ use crate::watch::feed::{self, Update};
 
 #[async_trait]
 impl Objects for Release {
+    fn serves(&self, scope: &Scope) -> bool {
+        let known = self.cluster.discovery();
+        known.exactly(&scope.api_version, &scope.kind).is_some()
+    }
+
     async fn read(&self, reference: &Reference) -> Result<Option<Value>> {
         let subject = locate(self, reference).await?;
         let live = Live::read(self, subject.path()).await?;

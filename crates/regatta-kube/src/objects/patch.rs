@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use regatta_core::digest::Digester;
+use regatta_core::error::Category;
 use regatta_core::object::Object;
 use regatta_core::objects::{Effect, Outcome, Patch, Writer};
 use regatta_core::path::FieldPath;
@@ -171,7 +172,8 @@ fn explain(patch: &Patch, failure: Failure) -> Error {
         (409, _) => Error::new("it has changed since the version that the patch names")
             .hint("run again, to read it anew"),
         (422, Patch::Json { .. }) if !status.names_invalid_fields() => {
-            Error::new("the patch does not fit it: a `test` failed, or a path does not exist")
+            let reason = "the patch does not fit it: a `test` failed, or a path does not exist";
+            Error::of(Category::Stale, reason)
         }
         (422, _) if status.details.causes.iter().any(|it| it.field == "patch") => {
             let complaint = status.message.rsplit("\": ").next().unwrap_or_default();
