@@ -10,6 +10,7 @@ mod report;
 mod speed;
 mod tool;
 mod watch;
+mod workflow;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -37,6 +38,8 @@ enum Other {
     Watch(watch::Options),
     /// Measure many apps on many clusters, beside Helm and kubectl.
     Fleet(fleet::Options),
+    /// Measure a workflow's steps, beside the same work done one piece at a time.
+    Workflow(workflow::Options),
     /// Score `regatta health` on labelled objects.
     Health(health::Options),
     /// Measure lost requests and times on Docker hosts, beside Compose.
@@ -58,6 +61,7 @@ impl Arguments {
             None => speed::run(&self.speed)?,
             Some(Other::Watch(options)) => watch::run(&options)?,
             Some(Other::Fleet(options)) => fleet::run(&options)?,
+            Some(Other::Workflow(options)) => workflow::run(&options)?,
             Some(Other::Health(options)) => health::run(&options)?,
             Some(Other::Docker(options)) => docker::run(&options)?,
             Some(Other::Compose(options)) => compose::run(&options)?,

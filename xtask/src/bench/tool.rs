@@ -1,7 +1,7 @@
 //! The tools that are compared, and the commands that ask each of them for the same thing.
 
 use std::fs;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -44,11 +44,10 @@ impl Selection {
     /// Builds Regatta if need be, so call it before a lab cuts off the network.
     pub fn contenders(&self) -> Result<Vec<Contender>> {
         let contenders = self.tools.iter().map(|&tool| {
-            let program = match (tool, &self.regatta) {
-                (Tool::Regatta, Some(given)) => path::absolute(given)?,
-                (Tool::Regatta, None) => cargo::build_regatta("release")?,
-                (Tool::Kubectl, _) => "kubectl".into(),
-                (Tool::Helm, _) => "helm".into(),
+            let program = match tool {
+                Tool::Regatta => return Contender::regatta(self.regatta.as_deref()),
+                Tool::Kubectl => "kubectl".into(),
+                Tool::Helm => "helm".into(),
             };
             Ok(Contender { tool, program })
         });
@@ -62,6 +61,16 @@ pub struct Contender {
 }
 
 impl Contender {
+    /// The `given` executable, or else a new release build.
+    pub fn regatta(given: Option<&Path>) -> Result<Self> {
+        let program = match given {
+            Some(given) => path::absolute(given)?,
+            None => cargo::build_regatta("release")?,
+        };
+        let tool = Tool::Regatta;
+        Ok(Self { tool, program })
+    }
+
     /// The tool with no arguments, pointed at the lab and with a cache that ends with it.
     pub fn command(&self, lab: &Lab) -> Command {
         let mut command = Command::new(&self.program);

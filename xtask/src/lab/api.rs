@@ -51,6 +51,15 @@ impl Api {
         Ok(serde_json::from_reader(body)?)
     }
 
+    /// `None` unless it can be read. Unlike [`Self::has`], it keeps the connection for the next.
+    pub fn find(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let request = self.authorize(self.agent.get(self.url(path))).config();
+        let response = request.http_status_as_error(false).build().call()?;
+        let is_found = response.status().is_success();
+        let body = response.into_body().read_to_vec()?;
+        Ok(is_found.then_some(body))
+    }
+
     /// Each object of the collection as it is now, then each change, until the server hangs up.
     pub fn watch(&self, path: &str) -> Result<impl Iterator<Item = Value> + use<>> {
         let body = self.read(&format!("{path}?watch=true&resourceVersion=0"))?;
@@ -59,10 +68,14 @@ impl Api {
     }
 
     pub fn create_namespace(&self, name: &str) -> Result<()> {
-        let request = self.agent.post(self.url("/api/v1/namespaces"));
-        let namespace = json!({"metadata": {"name": name}});
-        self.write(request.content_type("application/json"), &namespace)
+        self.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}))
             .with_context(|| format!("could not create the namespace {name}"))
+    }
+
+    pub fn create(&self, collection: &str, object: &Value) -> Result<()> {
+        let request = self.agent.post(self.url(collection));
+        self.write(request.content_type("application/json"), object)
+            .with_context(|| format!("POST {collection}"))
     }
 
     pub fn merge(&self, path: &str, fields: &Value) -> Result<()> {
