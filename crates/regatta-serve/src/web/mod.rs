@@ -8,6 +8,8 @@ mod metrics;
 mod page;
 mod refusal;
 mod session;
+#[cfg(test)]
+mod tests;
 mod webhook;
 
 use std::pin::pin;

@@ -14,7 +14,31 @@ macro_rules! assets {
     };
 }
 
-const ASSETS: &[(&str, &str)] = assets!["icon.svg"];
+const ASSETS: &[(&str, &str)] = assets![
+    "actions.js",
+    "api.js",
+    "base.css",
+    "details.css",
+    "differences.js",
+    "dom.js",
+    "feed.js",
+    "fleet.css",
+    "graph.js",
+    "grid.js",
+    "history.js",
+    "icon.svg",
+    "lookup.js",
+    "main.js",
+    "masthead.js",
+    "overview.js",
+    "panel.js",
+    "redraw.js",
+    "release.js",
+    "route.js",
+    "states.js",
+    "waves.js",
+    "words.js"
+];
 
 /// The document is the same either way, and its script shows the sign-in form if it has to. So a
 /// link from another site, which comes without the cookie, still finds the session.
