@@ -1,5 +1,6 @@
 //! Turns files into the objects of a release. Nothing here touches a target.
 
+pub mod bounds;
 pub mod compose;
 mod fleet;
 pub mod manifests;

@@ -99,7 +99,8 @@ impl Scratch {
         let folder = tempfile::Builder::new()
             .prefix("regatta-")
             .permissions(Permissions::from_mode(0o700))
-            .tempdir();
+            .rand_bytes(12)
+            .tempdir_in(crate::bounds::root().map_or_else(std::env::temp_dir, Path::to_owned));
         folder.map(Self).map_err(|error| unwritable(&error))
     }
 

@@ -6,6 +6,7 @@ use glob::{MatchOptions, Pattern};
 use regatta_core::Result;
 use walkdir::WalkDir;
 
+use crate::bounds;
 use crate::manifests::{place, unreadable};
 
 const BY_SEGMENT: MatchOptions = MatchOptions {
@@ -34,6 +35,7 @@ struct Rule {
 
 /// Paths within `root`, in order. Git's own folder is never among them.
 pub(crate) fn files(root: &Path, dialect: Dialect) -> Result<Vec<PathBuf>> {
+    bounds::check(root)?;
     let mut walk = WalkDir::new(root)
         .follow_links(dialect != Dialect::Docker)
         .sort_by_file_name()
@@ -49,14 +51,19 @@ pub(crate) fn files(root: &Path, dialect: Dialect) -> Result<Vec<PathBuf>> {
                     continue;
                 }
                 // A broken link is an error only to someone who needs the file.
-                if path != root && path.is_symlink() && !path.exists() {
+                if path != root && path.is_symlink() && !(bounds::admit(&path) && path.exists()) {
                     files.push(inside(&path));
                     continue;
                 }
                 return Err(unreadable(&error.into()).at(&place(&path)));
             }
         };
-        let (path, is_folder) = (inside(entry.path()), entry.file_type().is_dir());
+        let (path, mut is_folder) = (inside(entry.path()), entry.file_type().is_dir());
+        // So is a link that leads out of bounds.
+        if is_folder && entry.path_is_symlink() && !bounds::admit(entry.path()) {
+            walk.skip_current_dir();
+            is_folder = false;
+        }
         let is_private = entry.file_name() == ".git"
             || (dialect == Dialect::Fleet && is_folder && is_hidden(&path));
         let is_out = is_private || is_left_out(&rules, &path, is_folder);
@@ -78,6 +85,7 @@ pub(crate) fn is_hidden(inside: &Path) -> bool {
 }
 
 pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
+    bounds::check(file)?;
     std::fs::read(file).map_err(|error| unreadable(&error).at(&place(file)))
 }
 
@@ -110,7 +118,7 @@ impl Dialect {
             Self::Fleet => ".fleetignore",
             Self::Docker => ".dockerignore",
         };
-        let bytes = std::fs::read(root.join(folder).join(name)).unwrap_or_default();
+        let bytes = bounds::read(&root.join(folder).join(name)).unwrap_or_default();
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let lines = text.lines().map(str::trim);
         lines.filter_map(|line| self.rule(folder, line)).collect()

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::program::Program;
 use super::{Files, Options};
 use crate::tree::{self, Dialect};
-use crate::yaml;
+use crate::{bounds, yaml};
 
 /// Of the project with its variables filled in, the files that it ships, and its build contexts.
 pub(crate) fn digest(files: &Files, options: &Options) -> Result<Digest> {
@@ -80,7 +80,7 @@ fn add(digester: &mut Digester, path: &Path, dialect: Dialect) -> Result<()> {
         for file in tree::files(path, dialect)? {
             digester.text(&file.to_string_lossy());
             let file = path.join(file);
-            if file.is_file() {
+            if file.is_file() && bounds::admit(&file) {
                 add(digester, &file, dialect)?;
             }
         }

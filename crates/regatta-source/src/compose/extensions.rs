@@ -147,7 +147,7 @@ fn caddy(value: &Value, folder: &Path) -> Result<String> {
     if written.contains(['\n', '{']) {
         return Ok(written.trim().to_owned());
     }
-    let bytes = std::fs::read(folder.join(written))
+    let bytes = crate::bounds::read(&folder.join(written))
         .map_err(|error| Error::new(format!("cannot read {written}: {error}")))?;
     Ok(encoding_rs::UTF_8
         .decode(&bytes)

@@ -22,6 +22,7 @@ use self::program::Program;
 use self::shipping::Shipper;
 pub use self::variables::Variables;
 use self::views::Views;
+use crate::bounds;
 use crate::manifests::{self, Manifests};
 
 const SECTIONS: [&str; 6] = [
@@ -76,6 +77,8 @@ impl Project {
         let written = manifests::documents(program.files.main(), &mut Vec::new())
             .ok()
             .and_then(|mut documents| documents.pop());
+        // A server deletes its checkout at the next commit, so no host may mount from there.
+        let is_remote = options.is_remote || bounds::are_set();
         let mut translator = Translator {
             app: &name,
             views: &views,
@@ -84,7 +87,7 @@ impl Project {
                 || Origin::named(&program.files.place().file),
                 |document| document.origin,
             ),
-            shipper: Shipper::new(&name, &program, &views.settled, options.is_remote)?,
+            shipper: Shipper::new(&name, &program, &views.settled, is_remote)?,
             manifests: Manifests::default(),
         };
         translator.translate();
@@ -128,8 +131,7 @@ impl Project {
         ]
         .concat();
         self.program
-            .run(&words.collect::<Vec<_>>(), &variables, None)
-            .map(drop)
+            .build(&words.collect::<Vec<_>>(), &variables)
             .map_err(|error| error.context("the build failed"))
     }
 }

@@ -9,7 +9,8 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use super::{Options, Variables, variables};
-use crate::{manifests, program};
+use crate::program::{self, Scratch};
+use crate::{bounds, manifests};
 
 /// In the order in which Compose prefers them.
 const NAMES: [&str; 4] = [
@@ -31,6 +32,7 @@ pub struct Files {
 pub struct Program {
     pub(super) files: Files,
     flags: Vec<OsString>,
+    env_files: Vec<PathBuf>,
     variables: Variables,
     folder: Option<PathBuf>,
 }
@@ -67,7 +69,10 @@ impl Files {
             let paths = std::env::split_paths(&listed)
                 .map(|file| path.join(file))
                 .collect::<Vec<_>>();
-            if paths.iter().all(|file| file.is_file()) {
+            if paths
+                .iter()
+                .all(|file| !bounds::admit(file) || file.is_file())
+            {
                 return Some(Self { paths });
             }
         }
@@ -107,7 +112,7 @@ fn is_compose_file(file: &Path) -> bool {
         .file_name()
         .is_some_and(|found| NAMES.iter().any(|name| found.eq_ignore_ascii_case(name)));
     let has_services = || {
-        let bytes = std::fs::read(file).unwrap_or_default();
+        let bytes = bounds::read(file).unwrap_or_default();
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let has = |key: &str| text.lines().any(|line| line.starts_with(key));
         !has("kind:") && has("services:")
@@ -128,26 +133,31 @@ impl Program {
         for profile in &options.profiles {
             flags.extend(["--profile".into(), profile.into()]);
         }
-        for file in &options.env_files {
-            let file = std::path::absolute(file).unwrap_or_else(|_| file.clone());
+        let env_files: Vec<PathBuf> = options.env_files.iter().map(|it| absolute(it)).collect();
+        for file in &env_files {
             flags.extend(["--env-file".into(), file.into()]);
         }
-        Self {
+        let program = Self {
             files,
             flags,
+            env_files,
             variables: options.variables.clone(),
             folder: None,
+        };
+        if bounds::are_set() {
+            return program.in_its_folder();
         }
+        program
     }
 
     /// Runs in the project's folder, where paths that it is told not to resolve still lead somewhere.
     pub(super) fn in_its_folder(&self) -> Self {
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
         Self {
             files: Files {
-                paths: self.files.paths.iter().map(absolute).collect(),
+                paths: self.files.paths.iter().map(|it| absolute(it)).collect(),
             },
             flags: self.flags.clone(),
+            env_files: self.env_files.clone(),
             variables: self.variables.clone(),
             folder: Some(self.files.folder()),
         }
@@ -174,8 +184,12 @@ impl Program {
         variables: &[(&str, String)],
         input: Option<&Value>,
     ) -> Result<Printed> {
-        for (program, start) in PROGRAMS {
-            let mut command = Command::new(program);
+        bounds::compose::check(&self.files.paths, &self.env_files)
+            .and_then(|()| bounds::compose::check_variables(self.variables.values.keys()))
+            .map_err(|error| error.at(&self.files.place()))?;
+        let input_text = input.map(Value::to_string).unwrap_or_default();
+        self.complete(&input_text, |program, start| {
+            let mut command = bounds::compose::command(program);
             command
                 .args(start)
                 .args(&self.flags)
@@ -188,8 +202,36 @@ impl Program {
             for file in files.chain(input.map(|_| Path::new("-"))) {
                 command.arg("--file").arg(file);
             }
-            let input = input.map(Value::to_string).unwrap_or_default();
-            let Some(ran) = program::run(command.args(words), input.as_bytes())? else {
+            command.args(words);
+            command
+        })
+    }
+
+    /// Like [`Self::run`], for `words` that reach an engine and registries.
+    pub(super) fn build(&self, words: &[&str], variables: &[(&str, String)]) -> Result<()> {
+        if !bounds::are_set() {
+            return self.run(words, variables, None).map(drop);
+        }
+        let (mut settled, _) = self.json(&["config"], &[], None)?;
+        variables::unescape(&mut settled);
+        let (granted, scratch) = (variables::granted(self, &settled)?, Scratch::new()?);
+        let project = bounds::build::project(&settled, &granted, &scratch)
+            .map_err(|error| error.at(&self.files.place()))?;
+        let built = self.complete(&project.to_string(), |program, start| {
+            let mut command = bounds::build::command(program);
+            command.args(start).args(["--file", "-"]).args(words);
+            // No `.env` lies there.
+            command.current_dir(scratch.path());
+            command.envs(variables.iter().cloned());
+            command
+        });
+        built.map(drop)
+    }
+
+    /// Runs what `command` makes of the first of the programs that is installed.
+    fn complete(&self, input: &str, command: impl Fn(&str, &[&str]) -> Command) -> Result<Printed> {
+        for (program, start) in PROGRAMS {
+            let Some(ran) = program::run(&mut command(program, start), input.as_bytes())? else {
                 continue;
             };
             let warnings = String::from_utf8_lossy(&ran.stderr).into_owned();
@@ -214,8 +256,12 @@ impl Program {
     }
 }
 
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
 fn has_plugin() -> bool {
-    Command::new("docker")
+    bounds::compose::command("docker")
         .args(["compose", "version"])
         .output()
         .is_ok_and(|ran| ran.status.success())

@@ -15,6 +15,7 @@ use walkdir::WalkDir;
 
 use super::program::Program;
 use super::variables;
+use crate::bounds;
 
 const MOST_SHIPPED: u64 = 16 << 20;
 const ARCHIVE_HEADER: u64 = 512;
@@ -38,22 +39,12 @@ impl<'a> Shipper<'a> {
         project: &'a Value,
         is_remote: bool,
     ) -> Result<Self> {
-        let sources = entries(&project["secrets"]).chain(entries(&project["configs"]));
-        let wanted = sources.filter_map(|(_, source)| source["environment"].as_str());
-        let asked: Map<String, Value> = wanted
-            .map(|name| {
-                (
-                    name.to_owned(),
-                    format!("${{{name}?is needed for a secret or a config}}").into(),
-                )
-            })
-            .collect();
         Ok(Self {
             app,
             project,
             folder: program.files.folder(),
             is_remote,
-            variables: variables::fill(program, &asked)?,
+            variables: variables::granted(program, project)?,
             shipped: 0,
             notes: Vec::new(),
         })
@@ -114,6 +105,7 @@ impl<'a> Shipper<'a> {
             PathBuf::from(text(&mount["source"])),
             text(&mount["target"]).to_owned(),
         );
+        bounds::check(&local)?;
         let read_only = mount["read_only"] == true;
         if local.is_file() || (read_only && !self.is_written(&local)) {
             self.pack(&local, &target, files)?;
@@ -215,6 +207,10 @@ impl<'a> Shipper<'a> {
                 .hint("create it, or correct the path")
         };
         for entry in WalkDir::new(local).follow_links(true) {
+            let path = entry
+                .as_ref()
+                .map_or_else(|it| it.path(), |it| Some(it.path()));
+            bounds::check(path.unwrap_or(local))?;
             let entry = entry.map_err(|error| {
                 unreadable(
                     error

@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::SPENT;
 use super::program::Program;
+use crate::bounds;
 
 /// For interpolation. They count before the environment and the project's files of variables.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -66,7 +67,7 @@ pub(super) fn unescape(value: &mut Value) {
 /// One of Compose's own settings, from the environment or the project's files of variables.
 pub(super) fn setting(name: &str, folder: &Path, env_files: &[PathBuf]) -> Option<String> {
     let set_in = |file: &PathBuf| {
-        let bytes = std::fs::read(file).ok()?;
+        let bytes = bounds::read(file).ok()?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         text.lines().rev().find_map(|line| {
             let (key, value) = line
@@ -83,8 +84,7 @@ pub(super) fn setting(name: &str, folder: &Path, env_files: &[PathBuf]) -> Optio
     } else {
         env_files
     };
-    std::env::var(name)
-        .ok()
+    bounds::variable(name)
         .or_else(|| files.iter().rev().find_map(set_in))
         .filter(|value| !value.is_empty())
 }
@@ -113,6 +113,17 @@ pub(super) fn secrets_in(written: &Value) -> BTreeSet<String> {
         names.extend(used.filter(|name| is_secret_name(name)).map(str::to_owned));
     }
     names
+}
+
+/// The values of the variables that configs and secrets come from.
+pub(super) fn granted(program: &Program, project: &Value) -> Result<Value> {
+    let sources = entries(&project["secrets"]).chain(entries(&project["configs"]));
+    let wanted = sources.filter_map(|(_, source)| source["environment"].as_str());
+    let ask = |name: &str| {
+        let template = format!("${{{name}?is needed for a secret or a config}}");
+        (name.to_owned(), template.into())
+    };
+    fill(program, &wanted.map(ask).collect())
 }
 
 /// Compose does not print variables, but fills them into a file that asks for them.

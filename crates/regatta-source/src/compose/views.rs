@@ -65,6 +65,7 @@ impl Views {
         let values: Vec<_> = self
             .unset
             .iter()
+            .filter(|name| crate::bounds::compose::may_set(name))
             .map(|name| (name.as_str(), "1".to_owned()))
             .collect();
         let mut filled = Value::Null;

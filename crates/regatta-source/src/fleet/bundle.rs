@@ -126,6 +126,7 @@ impl Bundle {
         // A link that is broken may have led to a folder, whose objects would be pruned.
         for link in files.clone().filter(|it| it.extension().is_none()) {
             let link = self.folder.join(link);
+            crate::bounds::check(&link)?;
             link.metadata()
                 .map_err(|it| manifests::unreadable(&it).at(&manifests::place(&link)))?;
         }
@@ -171,6 +172,7 @@ impl Bundle {
             (None, None) if self.folder.join(CHART_FILE).is_file() => self.folder.clone(),
             (None, None) => return Ok(None),
         };
+        crate::bounds::check(&path)?;
         if !path.exists() {
             return Err(
                 Error::new(format!("there is no chart at {}", path.display()))

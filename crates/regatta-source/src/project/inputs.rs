@@ -12,11 +12,11 @@ use serde_json::Value;
 
 use super::findings::{Findings, suggestion};
 use super::{Vars, format};
-use crate::manifests;
 use crate::recipe::Source;
 use crate::render::memo::Memo;
 use crate::template::{Reference, SECRETS};
 use crate::values::{self, Values};
+use crate::{bounds, manifests};
 
 #[derive(Default)]
 pub struct Inputs {
@@ -108,6 +108,7 @@ impl Inputs {
 }
 
 pub(super) fn exists(path: &Path) -> Result<()> {
+    bounds::check(path)?;
     if matches!(path.try_exists(), Ok(false)) {
         let shown = manifests::place(path);
         return Err(Error::new(format!("{shown} does not exist"))
@@ -120,6 +121,9 @@ impl Store {
     /// An empty one counts as missing, since that is how CI passes a secret that it does not have.
     fn read(&self) -> Result<Secret, Remedy> {
         let (value, missing) = match self {
+            Self::Variable(name) if !bounds::allow_variable(name) => {
+                return Err(bounds::remedy(name));
+            }
             Self::Variable(name) => (
                 std::env::var(name).unwrap_or_default(),
                 format!("set the environment variable {name}"),
@@ -136,6 +140,11 @@ impl Store {
 /// Editors end a password with a line end that is no part of it. A certificate needs its own.
 fn text_of(file: &Path) -> Result<String, Remedy> {
     let shown = file.display();
+    if !bounds::admit(file) {
+        return Err(format!(
+            "take it from `env`, since {shown} leads out of the checkout"
+        ));
+    }
     let bytes = match std::fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.map_err(|error| format!("make {shown} readable: {error}"))?,

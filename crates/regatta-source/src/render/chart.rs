@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::habits::Habits;
 use super::helm::{self, Template};
 use super::package::{DEEPEST, Dependency, Package};
+use crate::bounds;
 use crate::manifests::{self, Written};
 use crate::program::Scratch;
 use crate::recipe::Chart;
@@ -43,7 +44,8 @@ impl Prepared {
         let is_whole = package.missing().is_empty();
         complete(&mut package, chart, 0)?;
         let files = match chart {
-            Chart::Local(path) if is_whole => {
+            // Helm would follow any link in the folder.
+            Chart::Local(path) if is_whole && !bounds::are_set() => {
                 let path = std::path::absolute(path);
                 Files::InPlace(path.map_err(|error| manifests::unreadable(&error))?)
             }
@@ -51,7 +53,7 @@ impl Prepared {
                 let copy = Scratch::new()?;
                 for (file, content) in &package.0 {
                     // It has had its effect, and does not apply to what came from archives.
-                    if file != Path::new(".helmignore") {
+                    if file != Path::new(".helmignore") && bounds::helm::may_have(file, content) {
                         copy.write(file, content)?;
                     }
                 }

@@ -9,6 +9,7 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use super::ClusterAccess;
+use crate::bounds;
 use crate::program::{self, Scratch, Turn};
 use crate::tree::{self, Dialect};
 use crate::values::Values;
@@ -126,6 +127,7 @@ pub(super) fn pull(
     {
         run(cached(&["repo", "update"]).args(["--", name]), "")?;
     }
+    bounds::helm::check_address(repo.unwrap_or(&reference))?;
     let attempt = |flags: &[&str]| {
         let mut command = cached(&["pull"]);
         command.args(flags).arg("--destination").arg(folder.path());
@@ -177,7 +179,7 @@ fn is_a_loopback_registry(address: &str) -> bool {
 }
 
 fn helm(words: &[&str]) -> Command {
-    let mut command = Command::new("helm");
+    let mut command = bounds::helm::command();
     command.args(words).env_remove("HELM_DEBUG");
     for variable in REDIRECTS {
         command.env_remove(variable);

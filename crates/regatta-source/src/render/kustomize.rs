@@ -1,11 +1,11 @@
 //! Runs Kustomize on a folder.
 
 use std::path::Path;
-use std::process::Command;
 
 use regatta_core::origin::{Origin, Place};
 use regatta_core::{Error, Result};
 
+use crate::bounds;
 use crate::manifests::{self, Written};
 use crate::program::{self, Turn};
 use crate::recipe::KUSTOMIZATIONS;
@@ -33,9 +33,11 @@ pub(super) fn place(folder: &Path) -> Place {
 pub(super) fn build(folder: &Path, place: &Place) -> Result<Vec<Document>> {
     // A relative path could be taken for a flag, or for the address of a repository.
     let folder = std::path::absolute(folder).map_err(|error| manifests::unreadable(&error))?;
+    bounds::kustomize::check(&folder).map_err(|error| error.at(place))?;
     let _turn = Turn::wait();
     for (program, verb) in PROGRAMS {
-        let Some(ran) = program::run(Command::new(program).arg(verb).arg(&folder), &[])? else {
+        let mut command = bounds::kustomize::command(program);
+        let Some(ran) = program::run(command.arg(verb).arg(&folder), &[])? else {
             continue;
         };
         if !ran.status.success() {

@@ -70,9 +70,12 @@ impl Package {
             && file
                 .parent()
                 .is_some_and(|folder| folder.ends_with("charts"));
-        if !(is_subchart || file == Path::new("")) || depth > DEEPEST {
+        if !(is_subchart || file == Path::new("")) {
             self.0.insert(file, content);
             return Ok(());
+        }
+        if depth > DEEPEST {
+            return Err(io::Error::other("its subcharts are nested too deeply"));
         }
         let mut archive = tar::Archive::new(GzDecoder::new(&content[..]).take(LARGEST));
         for entry in archive.entries()? {
