@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::desired::Desired;
 use crate::digest::{Digest, Digester};
 use crate::error::{Category, Error, Result};
+use crate::hook::Event;
+use crate::object::ObjectId;
 use crate::plan::{Address, Change, Plan, Preview, Verb};
 use crate::record::Record;
 
@@ -44,12 +46,16 @@ pub struct Binding {
     pub changes: Arc<[Preview]>,
     /// For each change.
     bases: Vec<Digest>,
+    /// The values that were known of those that come from other objects, by the change's position.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    computed: Vec<(usize, Vec<Option<Digest>>)>,
 }
 
 #[derive(Clone, Copy)]
 struct Bound<'a> {
     preview: &'a Preview,
     basis: Digest,
+    computed: &'a [Option<Digest>],
 }
 
 impl Binding {
@@ -62,6 +68,9 @@ impl Binding {
             inputs: salted(&salt, inputs(&plan.desired)),
             changes: changes().map(|change| change.preview.clone()).collect(),
             bases: changes().map(|it| salted(&salt, it.basis)).collect(),
+            computed: (changes().map(|it| salted_values(&salt, it)).enumerate())
+                .filter(|(_, values)| values.iter().any(Option::is_some))
+                .collect(),
             salt,
         }
     }
@@ -118,18 +127,40 @@ impl Binding {
             ))));
         }
 
-        let shown: HashMap<_, _> = (self.changes.iter().zip(&self.bases))
-            .map(|(preview, &basis)| (preview.key(), Bound { preview, basis }))
-            .collect();
+        let shown = self.bounds();
         let resumed = newest > self.parent;
         Error::all(fresh.changes.iter().filter_map(|change| {
             let (id, key) = (&change.preview.id, &change.preview.key());
+            if shown
+                .get(key)
+                .is_some_and(|it| !self.has_its_values(it, change))
+            {
+                let message = "a value that it takes from another object has changed since";
+                return Some(moved(message.to_owned()).about(id));
+            }
             let holds = shown
                 .get(key)
                 .is_some_and(|&bound| self.covers(bound, change, resumed));
             (!holds).then(|| moved(what_moved(shown.get(key).copied(), change)).about(id))
         }))
         .map_err(stale)
+    }
+
+    fn bounds(&self) -> HashMap<(&ObjectId, Option<Event>), Bound<'_>> {
+        let computed: HashMap<_, _> = self.computed.iter().map(|(at, it)| (*at, it)).collect();
+        let changes = self.changes.iter().zip(&self.bases).enumerate();
+        let bounds = changes.map(|(at, (preview, &basis))| Bound {
+            preview,
+            basis,
+            computed: computed.get(&at).map_or(&[], |it| &it[..]),
+        });
+        bounds.map(|it| (it.preview.key(), it)).collect()
+    }
+
+    /// One that was shown as unknown may have turned out to be anything.
+    fn has_its_values(&self, bound: &Bound, change: &Change) -> bool {
+        let mut pairs = bound.computed.iter().zip(salted_values(&self.salt, change));
+        pairs.all(|(shown, fresh)| shown.is_none() || *shown == fresh)
     }
 
     fn covers(&self, bound: Bound, change: &Change, resumed: bool) -> bool {
@@ -190,6 +221,11 @@ fn inputs(desired: &Desired) -> Digest {
     };
     let mut digester = Digester::default();
     digester.digest(desired.version()).digest(contents).finish()
+}
+
+fn salted_values(salt: &str, change: &Change) -> Vec<Option<Digest>> {
+    let values = change.computed.iter();
+    values.map(|it| it.map(|it| salted(salt, it))).collect()
 }
 
 fn salted(salt: &str, digest: Digest) -> Digest {

@@ -13,6 +13,7 @@ use crate::hook;
 use crate::ignore::Ignore;
 use crate::mask::Secret;
 use crate::object::{Object, ObjectId, text};
+use crate::reference::Links;
 use crate::target::Labels;
 
 /// The inventory of a release has to fit into one record.
@@ -51,6 +52,14 @@ pub struct Provenance {
     pub vars: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chart: Option<ChartRender>,
+    /// A digest of the target's labels and groups, which pick its overrides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Digest>,
+    /// Whether the server applied it, as opposed to a person.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub served: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// Whether its stored contents have secret inputs, which the target may still show.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_secrets: bool,
@@ -71,7 +80,7 @@ pub struct ChartRender {
 
 impl Desired {
     /// Puts objects that name no namespace into `home`. An object that is declared twice is
-    /// reported in `errors` and kept once.
+    /// reported in `errors` and kept once. So is a reference that leads nowhere.
     pub fn place(
         objects: Vec<Object>,
         ignore: Vec<Ignore>,
@@ -91,6 +100,7 @@ impl Desired {
                 Entry::Occupied(first) => errors.push(duplicate(&placed[*first.get()], &object)),
             }
         }
+        errors.extend(Links::new(&placed).err());
         Self {
             objects: placed,
             ignore,

@@ -72,6 +72,12 @@ pub trait Driver: Send + Sync {
         Ok(())
     }
 
+    /// Waits up to `timeout` for the values that a change takes from other objects. It writes
+    /// nothing, so it may be dropped.
+    async fn await_values(&self, _change: &Change, _timeout: Duration) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes a change, or fails as stale if its basis has moved.
     async fn make(&self, change: &Change, terms: Terms) -> Result<Receipt>;
 

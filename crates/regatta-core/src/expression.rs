@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::operators::{INDEX, OPT_INDEX, OPT_SELECT};
+use cel::common::ast::operators::{IN, INDEX, OPT_INDEX, OPT_SELECT};
 use cel::common::ast::{EntryExpr, Expr, IdedEntryExpr, LiteralValue};
 use cel::parser::PrattParser;
 use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions};
 use serde_json::Value;
+
+use crate::error::Error;
+use crate::path::plain;
 
 /// The parser and the interpreter recurse, so depth is what bounds the stack.
 const MAX_DEPTH: u16 = 32;
@@ -25,12 +28,16 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     environment
         .add_extension(cel::extensions::strings)
         .expect("the string functions don't clash with the standard ones");
+    environment
+        .add_extension(cel::extensions::encoders)
+        .expect("the functions for base64 have a namespace of their own");
     Arc::new(environment)
 });
 
 /// A CEL expression, ready to be evaluated any number of times.
 #[derive(Clone, Debug)]
 pub struct Expression {
+    source: String,
     tree: IdedExpr,
     variables: Vec<String>,
 }
@@ -52,6 +59,8 @@ pub enum ExpressionError {
     UnknownVariable { name: String, known: Vec<String> },
     /// It reads a field or an item that the data lacks.
     Missing(String),
+    /// It gives bytes, which JSON does not have.
+    Bytes,
     /// It ran out of iterations.
     TooCostly,
     /// It misuses a value or a function.
@@ -89,16 +98,46 @@ impl Expression {
                 });
             }
         }
-        Ok(Self { tree, variables })
+        Ok(Self {
+            source: source.to_owned(),
+            tree,
+            variables,
+        })
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Whether it asks anywhere if a field is there, so that a missing one need not be an error.
+    pub fn allows_for_absence(&self) -> bool {
+        fn asks(tree: &IdedExpr) -> bool {
+            let is_a_question = match &tree.expr {
+                Expr::Select(select) => select.test,
+                Expr::Call(call) => [IN, OPT_INDEX, OPT_SELECT].contains(&call.func_name.as_str()),
+                _ => false,
+            };
+            is_a_question || children(tree).into_iter().any(asks)
+        }
+        asks(&self.tree)
     }
 
     /// What it may read, from left to right: each a variable, and the fields that follow it as
     /// far as they are spelled out.
     pub fn references(&self) -> Vec<Vec<String>> {
+        self.chains(&|_| None)
+    }
+
+    /// The same, where a key that follows from `variables` counts as spelled out.
+    pub fn references_given(&self, variables: &[(&str, &Value)]) -> Vec<Vec<String>> {
+        self.chains(&|key| Some(self.resolve(key, variables).ok()?.as_str()?.to_owned()))
+    }
+
+    fn chains(&self, computed: Key) -> Vec<Vec<String>> {
         let mut found = Vec::new();
         let mut open = vec![&self.tree];
         while let Some(tree) = open.pop() {
-            match chain(tree) {
+            match chain(tree, computed) {
                 Some(names) if self.variables.contains(&names[0]) => found.push(names),
                 _ => open.extend(children(tree).into_iter().rev()),
             }
@@ -108,13 +147,26 @@ impl Expression {
 
     /// The value of the expression. Only the variables that it names are read.
     pub fn evaluate(&self, variables: &[(&str, &Value)]) -> Result<Value, ExpressionError> {
+        self.resolve(&self.tree, variables)
+    }
+
+    fn resolve(
+        &self,
+        tree: &IdedExpr,
+        variables: &[(&str, &Value)],
+    ) -> Result<Value, ExpressionError> {
         let mut context = Context::with_env(Arc::clone(&ENVIRONMENT));
         for &(name, value) in variables {
             if self.variables.iter().any(|used| used == name) {
                 context.add_variable_from_value(name, to_cel(value));
             }
         }
-        cel::Value::resolve(&self.tree, &context)?
+        let value = cel::Value::resolve(tree, &context)?;
+        // As JSON they would be base64, which is hardly what someone who decodes them wants.
+        if matches!(value, cel::Value::Bytes(_)) {
+            return Err(ExpressionError::Bytes);
+        }
+        value
             .json()
             .map_err(|_| ExpressionError::Evaluation("the result has no JSON form".into()))
     }
@@ -151,24 +203,27 @@ fn children(tree: &IdedExpr) -> Vec<&IdedExpr> {
     }
 }
 
+/// Gives the text of a key that is no literal, if it can be known.
+type Key<'a> = &'a dyn Fn(&IdedExpr) -> Option<String>;
+
 /// The names in `a.b`, `a.?b`, `a['b']` or `has(a.b)`, if that is all that `tree` is.
-fn chain(tree: &IdedExpr) -> Option<Vec<String>> {
+fn chain(tree: &IdedExpr, computed: Key) -> Option<Vec<String>> {
     let (operand, field) = match &tree.expr {
         Expr::Ident(name) => return Some(vec![name.clone()]),
-        Expr::Select(select) => (&*select.operand, select.field.as_str()),
+        Expr::Select(select) => (&*select.operand, select.field.clone()),
         Expr::Call(call) if [INDEX, OPT_INDEX, OPT_SELECT].contains(&call.func_name.as_str()) => {
             let [operand, key] = &call.args[..] else {
                 return None;
             };
-            let Expr::Literal(LiteralValue::String(key)) = &key.expr else {
-                return None;
-            };
-            (operand, key.inner())
+            match &key.expr {
+                Expr::Literal(LiteralValue::String(key)) => (operand, key.inner().to_owned()),
+                _ => (operand, computed(key)?),
+            }
         }
         _ => return None,
     };
-    let mut names = chain(operand)?;
-    names.push(field.to_owned());
+    let mut names = chain(operand, computed)?;
+    names.push(field);
     Some(names)
 }
 
@@ -176,7 +231,8 @@ fn chain(tree: &IdedExpr) -> Option<Vec<String>> {
 fn is_predeclared(name: &str) -> bool {
     matches!(
         name,
-        "bool"
+        "base64"
+            | "bool"
             | "bytes"
             | "double"
             | "int"
@@ -212,7 +268,28 @@ fn to_cel(value: &Value) -> cel::Value {
     }
 }
 
+/// The text that stands for a value inside a longer one.
+pub fn spliced(value: &Value) -> Result<String, Error> {
+    let (kind, hint) = match value {
+        Value::Null => ("null", "give it a value"),
+        Value::Array(_) => ("a list", "pick an item, or use join(',')"),
+        Value::Object(_) => ("a map", "pick a field"),
+        _ => return Ok(plain(value)),
+    };
+    Err(Error::new(format!("this is {kind}, where text is needed")).hint(hint))
+}
+
 impl ExpressionError {
+    /// For a person. The reason may quote what the expression reads.
+    pub fn explained(&self, reads_a_secret: bool) -> Error {
+        Error::new(match self {
+            Self::Missing(_) | Self::Evaluation(_) if reads_a_secret => {
+                "this expression has no value, for a reason that may show a secret".to_owned()
+            }
+            _ => format!("this expression has no value: {self}"),
+        })
+    }
+
     /// Keeps the first error, since the others usually follow from it.
     fn from_parser(errors: cel::ParseErrors) -> Self {
         let first = errors.errors.into_iter().next();
@@ -274,6 +351,7 @@ impl fmt::Display for ExpressionError {
             Self::TooLong => write!(f, "it is longer than {MAX_BYTES} bytes"),
             Self::TooDeep => write!(f, "it is more than {MAX_DEPTH} operations deep"),
             Self::Missing(what) => write!(f, "there is no {what}"),
+            Self::Bytes => f.write_str("it gives bytes; put string() around it"),
             Self::TooCostly => write!(f, "it takes more than {MAX_ITERATIONS} iterations"),
             Self::Evaluation(message) => f.write_str(message),
         }

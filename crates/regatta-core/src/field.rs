@@ -9,6 +9,7 @@ use crate::mask::{HIDDEN, Mask};
 use crate::object::{Object, items};
 use crate::path::{FieldPath, Step, plain};
 use crate::pod;
+use crate::reference::UNKNOWN;
 
 /// A list that is longer than this, written out, shows as lines.
 const LONGEST_LIST: usize = 60;
@@ -26,6 +27,9 @@ pub struct Field {
     pub shown: Shown,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,
+    /// Its new value comes from another object, and is known only after that one's change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unknown: bool,
 }
 
 impl Field {
@@ -101,8 +105,13 @@ pub fn rows(
         shown: show(edit, object.hides(&path), mask),
         path: mask.text(&path.to_string()).into_owned(),
         drift: drift.cloned(),
+        unknown: is_unknown(object, &path),
     };
     edits.into_iter().map(row).collect()
+}
+
+pub(crate) fn is_unknown(object: &Object, path: &FieldPath) -> bool {
+    object.computed().unknown().any(|spot| spot.overlaps(path))
 }
 
 /// Splits a new or removed subtree into one edit for each value in it.
@@ -140,6 +149,9 @@ fn leaves(
 
 fn show(edit: Edit, secret: bool, mask: &Mask) -> Shown {
     let masked = |mut value: Value| {
+        if value == UNKNOWN {
+            return value;
+        }
         mask.value(&mut value);
         if secret { HIDDEN.into() } else { value }
     };

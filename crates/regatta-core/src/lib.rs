@@ -32,6 +32,7 @@ pub mod planner;
 pub mod pod;
 pub mod printable;
 pub mod record;
+pub mod reference;
 pub mod run;
 pub mod schedule;
 pub mod selector;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use aho_corasick::AhoCorasick;
 use base64::Engine;
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::desired::Desired;
 use crate::object::{Object, entries, text};
-use crate::path::FieldPath;
+use crate::path::{FieldPath, plain};
 
 pub const HIDDEN: &str = "(hidden)";
 
@@ -87,6 +87,17 @@ pub struct Mask {
     /// Words that are printed anyway. Hiding `web` in every name would only point at the value.
     public: BTreeSet<String>,
     index: OnceLock<Option<(AhoCorasick, Vec<String>)>>,
+    later: OnceLock<Later>,
+}
+
+/// The part of a [`Mask`] that can still grow once a plan has it: values that turn up in the run.
+#[derive(Clone, Default)]
+pub struct Later(Arc<Mutex<Mask>>);
+
+impl Later {
+    pub fn edit<T>(&self, edit: impl FnOnce(&mut Mask) -> T) -> T {
+        edit(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 impl Mask {
@@ -113,7 +124,7 @@ impl Mask {
         for secret in
             (desired.objects.iter().chain(&desired.hooks)).filter(|object| object.id.is_secret())
         {
-            mask.learn(secret.body());
+            mask.learn(secret.written_data().as_ref().unwrap_or(secret).body());
         }
         mask.extend(&desired.secrets);
         mask
@@ -121,6 +132,25 @@ impl Mask {
 
     pub fn add(&mut self, secret: &Secret) {
         self.add_encoded(&BASE64_STANDARD.encode(secret.expose()));
+    }
+
+    /// Adds each text and number in `value`.
+    pub fn add_all(&mut self, value: &Value) {
+        match value {
+            Value::Null | Value::Bool(_) => {}
+            Value::Array(items) => items.iter().for_each(|item| self.add_all(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_all(field)),
+            Value::Number(_) | Value::String(_) => self.add(&Secret::new(plain(value))),
+        }
+    }
+
+    pub fn later(&self) -> Later {
+        let with_the_same_words = || Self {
+            public: self.public.clone(),
+            ..Self::default()
+        };
+        let later = || Later(Arc::new(Mutex::new(with_the_same_words())));
+        self.later.get_or_init(later).clone()
     }
 
     /// Adds the values of a Secret, declared or live.
@@ -277,6 +307,9 @@ impl Mask {
             .map(|(start, value)| start..start + value.len())
             .filter(|span| span.len() >= SHORTEST_INSIDE_A_WORD || !in_a_word(span))
             .collect();
+        if let Some(later) = self.later.get() {
+            spans.extend(later.edit(|mask| mask.spans(text)));
+        }
         spans.sort_by_key(|span| span.start);
         spans
     }

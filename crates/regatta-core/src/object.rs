@@ -7,13 +7,14 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::compose;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::origin::{Origin, Place};
 use crate::path::FieldPath;
+use crate::reference::{Computed, Formula};
 
 /// kubectl's copy of a whole manifest, secret values included.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -168,8 +169,10 @@ pub struct Object {
     pub id: ObjectId,
     /// Many releases may have it.
     body: Arc<Value>,
-    digest: Digest,
-    origin: Origin,
+    pub(crate) digest: Digest,
+    pub(crate) origin: Origin,
+    pub(crate) formulas: Arc<[Formula]>,
+    pub(crate) computed: Arc<Computed>,
 }
 
 impl Object {
@@ -177,10 +180,7 @@ impl Object {
     pub fn new(mut body: Value, origin: Origin) -> Result<Self> {
         let place = |path: &FieldPath, body: &Value| origin.within(&path.written_in(body));
         let id = identify(&body).map_err(|(path, error)| error.at(place(&path, &body).place()))?;
-        if let Some(metadata) = body["metadata"].as_object_mut() {
-            metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
-        }
-        FieldPath::of(&["metadata", "annotations", LAST_APPLIED]).remove(&mut body);
+        drop_server_metadata(&mut body);
         if id.is_secret() {
             fold_string_data(&mut body)
                 .map_err(|(path, error)| error.about(&id).at(origin.within(&path).place()))?;
@@ -190,6 +190,8 @@ impl Object {
             digest: Digest::of(&body),
             body: body.into(),
             origin,
+            formulas: Arc::default(),
+            computed: Arc::default(),
         })
     }
 
@@ -201,10 +203,12 @@ impl Object {
     #[must_use]
     pub fn with_body(&self, body: Value) -> Self {
         Self {
-            id: self.id.clone(),
-            digest: Digest::of(&body),
+            digest: match &*self.formulas {
+                [] => Digest::of(&body),
+                formulas => Digest::of(&json!([body, formulas])),
+            },
             body: body.into(),
-            origin: self.origin.clone(),
+            ..self.clone()
         }
     }
 
@@ -216,6 +220,7 @@ impl Object {
             .any(|field| path.starts_with(&[field]));
         (self.id.is_secret() && !is_public)
             || (self.id.is_compose() && compose::is_secret_field(path))
+            || self.computed.conceals(path)
     }
 
     /// The body, with the namespace that the object was placed in.
@@ -238,7 +243,7 @@ impl Object {
         self.id.is_job() && self.body["spec"]["ttlSecondsAfterFinished"].is_number()
     }
 
-    /// The same on every target.
+    /// Of the declaration, whatever its formulas come to. It is the same on every target.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -285,6 +290,13 @@ pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 /// The text of a string; empty if `value` is anything else.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn drop_server_metadata(body: &mut Value) {
+    if let Some(metadata) = body["metadata"].as_object_mut() {
+        metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
+    }
+    FieldPath::of(&["metadata", "annotations", LAST_APPLIED]).remove(body);
 }
 
 fn identify(body: &Value) -> Result<ObjectId, (FieldPath, Error)> {

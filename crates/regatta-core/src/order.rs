@@ -9,6 +9,7 @@ use crate::compose;
 use crate::graph::Graph;
 use crate::object::{Object, ObjectId, items, text};
 use crate::pod;
+use crate::reference::Links;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -42,6 +43,15 @@ pub struct Edge {
 
 /// For each object, what it waits for. `plural` gives a kind's name in URLs and webhook rules.
 pub fn edges(objects: &[Arc<Object>], plural: impl Fn(&Object) -> String) -> Vec<Vec<Edge>> {
+    linked_edges(objects, &Links::default(), plural)
+}
+
+/// The same where objects read others, which `links` gives by their positions in `objects`.
+pub fn linked_edges(
+    objects: &[Arc<Object>],
+    links: &Links,
+    plural: impl Fn(&Object) -> String,
+) -> Vec<Vec<Edge>> {
     let index = Index::new(objects);
     let mut order = Order {
         objects,
@@ -51,9 +61,17 @@ pub fn edges(objects: &[Arc<Object>], plural: impl Fn(&Object) -> String) -> Vec
     for _ in objects {
         order.graph.add(());
     }
+    for node in 0..objects.len() {
+        for (_, first) in links.of(node) {
+            order.add(node, *first, Until::Written);
+        }
+    }
+    // A pod can wait for a ConfigMap that reads its workload. The ConfigMap cannot.
     for (node, object) in objects.iter().enumerate() {
         for first in index.prerequisites(object) {
-            order.add(node, first, Until::Written);
+            if links.is_empty() || !order.graph.ancestry(first)[node] {
+                order.add(node, first, Until::Written);
+            }
         }
     }
     // A webhook or an API service may cover its own server's objects. Those come first all the

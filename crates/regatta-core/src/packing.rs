@@ -1,5 +1,6 @@
 //! The bytes in which targets store a record and the contents of a revision: JSON in Zstandard.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::ignore::Ignore;
 use crate::mask::Secret;
 use crate::object::Object;
 use crate::origin::Origin;
+use crate::reference::Formula;
 
 const COMPRESSION: i32 = 3;
 const NOT_STORED: &str = "its contents are not stored";
@@ -25,6 +27,9 @@ struct Contents<Bodies> {
     home: HomeMetadata,
     #[serde(default)]
     secrets: Vec<String>,
+    /// By the position of their object.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    formulas: BTreeMap<usize, Vec<Formula>>,
 }
 
 /// The contents of a revision, before they are placed on a target.
@@ -70,9 +75,13 @@ pub fn pack_revision(desired: &Desired) -> Result<Vec<u8>> {
         objects.iter().map(|object| object.body()).collect()
     }
     let (objects, hooks) = (bodies(&desired.objects), bodies(&desired.hooks));
-    let home = json!(desired.home);
+    let formulas: BTreeMap<_, _> = (desired.objects.iter().enumerate())
+        .filter(|(_, object)| !object.formulas().is_empty())
+        .map(|(at, object)| (at, object.formulas().to_vec()))
+        .collect();
+    let rest = json!([desired.home, formulas]);
     let secrets = (desired.secrets.iter())
-        .filter(|secret| secret.is_in(objects.iter().chain(&hooks).copied().chain([&home])))
+        .filter(|secret| secret.is_in(objects.iter().chain(&hooks).copied().chain([&rest])))
         .map(|secret| secret.expose().to_owned())
         .collect();
     pack(&Contents {
@@ -81,6 +90,7 @@ pub fn pack_revision(desired: &Desired) -> Result<Vec<u8>> {
         hooks,
         home: desired.home.clone(),
         secrets,
+        formulas,
     })
 }
 
@@ -88,13 +98,16 @@ pub fn unpack_revision(number: u32, packed: &[u8]) -> Result<Unplaced> {
     let contents: Contents<Vec<Value>> =
         serde_json::from_slice(&unpack(packed)?).map_err(|_| damaged())?;
     let origin = Origin::named(&format!("revision {number}"));
-    let objects = |bodies: Vec<Value>| -> Result<Vec<Object>> {
-        let object = |body| Object::new(body, origin.clone());
-        bodies.into_iter().map(object).collect()
+    let objects = |bodies: Vec<Value>, mut formulas: BTreeMap<usize, _>| -> Result<Vec<Object>> {
+        let object = |(at, body)| {
+            let formulas = formulas.remove(&at).unwrap_or_default();
+            Object::with_formulas(body, formulas, origin.clone())
+        };
+        bodies.into_iter().enumerate().map(object).collect()
     };
     Ok(Unplaced {
-        objects: objects(contents.objects)?,
-        hooks: objects(contents.hooks)?,
+        objects: objects(contents.objects, contents.formulas)?,
+        hooks: objects(contents.hooks, BTreeMap::new())?,
         ignore: contents.ignore,
         home: contents.home,
         secrets: contents.secrets.into_iter().map(Secret::new).collect(),

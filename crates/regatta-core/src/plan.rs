@@ -98,6 +98,8 @@ pub struct Change {
     pub after: Vec<Edge>,
     /// A digest of the live state that the change was planned against.
     pub basis: Digest,
+    /// For each value that comes from another object: its digest, if it is known already.
+    pub computed: Vec<Option<Digest>>,
     /// How the record lists the object after the change. None after a delete or a chore.
     pub entry: Option<Entry>,
     pub payload: Payload,
@@ -113,6 +115,7 @@ impl Change {
             stage,
             after: Vec::new(),
             basis,
+            computed: Vec::new(),
             entry: None,
             payload,
             policy: Policy::default(),

@@ -12,6 +12,7 @@ use crate::gate::Gates;
 use crate::hook::Agenda;
 use crate::object::{Object, ObjectId};
 use crate::plan::Counts;
+use crate::reference::Spot;
 use crate::run::Log;
 use crate::target::Target;
 
@@ -71,6 +72,8 @@ pub struct Revision {
     pub healthy_since: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skipped_gates: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_steps: Option<AfterSteps>,
     /// What was really done.
     pub counts: Counts,
     pub message: String,
@@ -94,6 +97,14 @@ pub enum Outcome {
     Held,
     Failed,
     Interrupted,
+}
+
+/// How a revision stands with the steps after its wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AfterSteps {
+    Owed,
+    Passed,
 }
 
 impl Revision {
@@ -152,6 +163,9 @@ pub struct Entry {
     /// The Helm release that it came with, until this release has written it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited: Option<String>,
+    /// The fields that were computed from a Secret. They stay hidden until they are written again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret: Vec<Spot>,
 }
 
 /// What an entry is to the release.
@@ -186,6 +200,7 @@ impl Entry {
             adopted: false,
             role,
             inherited: None,
+            secret: Vec::new(),
         }
     }
 
@@ -193,6 +208,7 @@ impl Entry {
     pub fn of(object: &Object, role: Role) -> Self {
         Self {
             digest: Some(object.digest()),
+            secret: object.computed().secret.clone(),
             ..Self::new(object.id.clone(), object.api_version(), role)
         }
     }
@@ -330,6 +346,12 @@ impl Record {
         attempt.is_some_and(|revision| revision.outcome == Outcome::Failed)
     }
 
+    /// Whether it has `version`, and has at least begun to change for that.
+    pub fn has_changed_to(&self, version: Digest) -> bool {
+        let mut own = (self.revisions.iter().rev()).take_while(|it| it.version == version);
+        own.any(|it| it.counts.changes() > 0 || !it.outcome.is_success())
+    }
+
     /// Where a rollback goes by default: the newest earlier revision that succeeded, passing over
     /// versions that were rolled back themselves. A rollback that was cut short is taken up again.
     pub fn previous_good(&self) -> Option<&Revision> {
@@ -387,6 +409,7 @@ mod tests {
                 provenance: Provenance::default(),
                 healthy_since: None,
                 skipped_gates: false,
+                after_steps: None,
                 counts: Counts::default(),
                 message: String::new(),
             });

@@ -70,7 +70,10 @@ impl Facts<'_> {
             Action::Create { drift, .. } => *drift,
             Action::Delete => false,
             _ => {
-                action.fields().iter().all(|field| field.drift.is_some())
+                action
+                    .fields()
+                    .iter()
+                    .all(|it| it.drift.is_some() || it.unknown)
                     && !action.fields().is_empty()
             }
         };
@@ -201,7 +204,7 @@ impl Departures {
                 found.unfinished = true;
                 continue;
             }
-            let (missing, fields) = match &pending.gap {
+            let (missing, mut fields) = match &pending.gap {
                 Gap::Missing => (true, Vec::new()),
                 Gap::Differs { divergences, .. }
                 | Gap::OtherData { divergences, .. }
@@ -209,7 +212,12 @@ impl Departures {
                     (false, fields(&seen.object, divergences, true, &survey.mask))
                 }
             };
+            let is_open = fields.extract_if(.., |field| field.unknown).count() > 0;
             match &pending.trial {
+                _ if is_open && fields.is_empty() => {
+                    let reason = "it reads another object, which is not as declared";
+                    found.unknown.push((id.clone(), reason.to_owned()));
+                }
                 Trial::Blocked { error, .. } if !missing => {
                     found
                         .unknown

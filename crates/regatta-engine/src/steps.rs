@@ -188,7 +188,7 @@ impl Steps<'_> {
         self.engine.report(Event::Started(change));
         let made = match (self.lock, change.preview.hook) {
             (None, _) => Ok(Some(Receipt::default())),
-            (_, None) => self.write(change).await.map(Some),
+            (_, None) => self.write_when_known(change).await,
             (_, Some(_)) => {
                 (Box::pin(self.run_hook(change)).await).map(|ended| ended.then(Receipt::default))
             }
@@ -213,6 +213,18 @@ impl Steps<'_> {
                 Err(uncleared.into_iter().fold(error.context(event), Error::and))
             }
         }
+    }
+
+    /// `None` if it was interrupted while it waited for a value from another object.
+    async fn write_when_known(&self, change: &Change) -> Result<Option<Receipt>> {
+        if change.computed.contains(&None) {
+            let values = self.engine.driver.await_values(change, self.timeout);
+            let Some(known) = self.engine.cancel.run_until_cancelled(values).await else {
+                return Ok(None);
+            };
+            known.and_then(|()| self.check_lock())?;
+        }
+        self.write(change).await.map(Some)
     }
 
     pub(crate) async fn write(&self, change: &Change) -> Result<Receipt> {

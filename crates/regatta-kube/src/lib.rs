@@ -3,6 +3,7 @@
 
 mod api;
 mod cluster;
+mod deferred;
 mod discovery;
 mod facts;
 mod field_set;

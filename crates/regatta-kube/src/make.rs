@@ -8,17 +8,21 @@ use regatta_core::driver::{Finish, Receipt};
 use regatta_core::error::Category;
 use regatta_core::object::{items, text};
 use regatta_core::plan::{Change, Verb};
+use regatta_core::record::{Entry, Seal};
 use regatta_core::survey::{Finding, Pending};
 use regatta_core::{Error, Result, binding};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::api::{Failure, Reply, Request, Status};
+use crate::deferred::Deferred;
 use crate::helm::Archive;
 use crate::home::Relabel;
 use crate::hook::Run;
 use crate::metadata::Partial;
-use crate::observe::{Live, Observer, Removal, Step, Subject, Write, check_as_new, keeps_itself};
+use crate::observe::{
+    Inspection, Live, Observer, Removal, Step, Subject, Write, check_as_new, keeps_itself,
+};
 use crate::release::Release;
 use crate::{refusal, watch};
 
@@ -34,6 +38,9 @@ pub async fn change(release: &Release, change: &Change, finish: Finish) -> Resul
     if let Some(write) = payload.read::<Write>() {
         let made = Box::pin(converge(release, change, write)).await;
         return made.map_err(|error| error.at(write.subject.object.place()));
+    }
+    if let Some(deferred) = payload.read::<Deferred>() {
+        return Box::pin(deferred.make(release, change)).await;
     }
     if let Some(run) = payload.read::<Run>() {
         let made = Box::pin(run.make(release, change)).await;
@@ -62,7 +69,7 @@ pub async fn converge(release: &Release, change: &Change, planned: &Write) -> Re
             .read::<Write>()
             .map_or(&planned.step, |write| &write.step);
         let failure = match write(release, subject, step, tries < EXACT_TRIES).await {
-            Ok(reply) => return receipt(release, subject, step, &reply).await,
+            Ok(reply) => return receipt(release, subject, Some(step), &reply).await,
             Err(failure) => failure,
         };
         let is_catching_up = |status: &Status| {
@@ -83,21 +90,9 @@ pub async fn converge(release: &Release, change: &Change, planned: &Write) -> Re
 
         // Something wrote to the object. That is often a controller, or this very request, whose
         // reply was lost.
-        let nothing = Desired::default();
-        let observer = Observer::new(
-            release,
-            release.cluster.discovery_with(&subject.resource).await?,
-            &nothing,
-        );
-        let inspection = observer.inspect(subject, change.entry.as_ref()).await?;
+        let inspection = inspect(release, subject, change.entry.as_ref()).await?;
         match inspection.finding {
-            Finding::Same => {
-                let reply = release.api().send(&Request::get(subject.path())).await?;
-                return Ok(Receipt {
-                    seal: inspection.seal,
-                    ..receipt(release, subject, step, &reply).await?
-                });
-            }
+            Finding::Same => return unneeded(release, subject, Some(step), inspection.seal).await,
             Finding::Pending(fresh) if still_holds(change, &fresh) => payload = fresh.payload,
             Finding::Pending(_) if change.preview.action.verb() == Verb::Create => {
                 return Err(stale("something else has created it since"));
@@ -110,6 +105,32 @@ pub async fn converge(release: &Release, change: &Change, planned: &Write) -> Re
             Finding::Refused(error) => return Err(error),
         }
     }
+}
+
+/// Compares one object anew, in the middle of a run.
+pub async fn inspect(
+    release: &Release,
+    subject: &Arc<Subject>,
+    recorded: Option<&Entry>,
+) -> Result<Inspection> {
+    let discovery = release.cluster.discovery_with(&subject.resource).await?;
+    let nothing = Desired::default();
+    let observer = Observer::new(release, discovery, &nothing);
+    observer.inspect(subject, recorded).await
+}
+
+/// The receipt for an object that turns out to be as declared. `step` may have made it so.
+pub async fn unneeded(
+    release: &Release,
+    subject: &Arc<Subject>,
+    step: Option<&Step>,
+    seal: Option<Seal>,
+) -> Result<Receipt> {
+    let reply = release.api().send(&Request::get(subject.path())).await?;
+    Ok(Receipt {
+        seal,
+        ..receipt(release, subject, step, &reply).await?
+    })
 }
 
 fn still_holds(change: &Change, fresh: &Pending) -> bool {
@@ -192,7 +213,7 @@ pub fn pin(body: &mut Value, uid: &str, version: Option<String>) {
 async fn receipt(
     release: &Release,
     subject: &Arc<Subject>,
-    step: &Step,
+    step: Option<&Step>,
     reply: &Reply,
 ) -> Result<Receipt> {
     let id = &subject.object.id;
@@ -203,7 +224,7 @@ async fn receipt(
         &metadata.resource_version,
     );
     if id.is_custom()
-        && matches!(step, Step::Update { generation, .. } if *generation != metadata.generation)
+        && matches!(step, Some(Step::Update { generation, .. }) if *generation != metadata.generation)
     {
         stamp.undated_status = watch::undated_status(&reply.json()?);
     }
@@ -212,10 +233,10 @@ async fn receipt(
     }
     let is_sealable = !matches!(
         step,
-        Step::Update {
+        Some(Step::Update {
             is_sealable: false,
             ..
-        }
+        })
     );
     Ok(Receipt {
         seal: is_sealable.then(|| subject.seal(&metadata, &release.manager)),
@@ -224,7 +245,11 @@ async fn receipt(
 }
 
 /// A definition's objects cannot be written before this, so it is waited for even with `--no-wait`.
-pub async fn until_established(release: &Release, subject: &Subject, written: &Reply) -> Result<()> {
+pub async fn until_established(
+    release: &Release,
+    subject: &Subject,
+    written: &Reply,
+) -> Result<()> {
     #[derive(serde::Deserialize)]
     struct Definition {
         #[serde(default)]
@@ -331,7 +356,7 @@ async fn until_gone(release: &Release, path: &str, uid: &str) -> Result<(), Fail
 }
 
 /// Without end: the engine's timeout bounds every wait.
-fn pauses() -> impl Iterator<Item = Duration> {
+pub fn pauses() -> impl Iterator<Item = Duration> {
     std::iter::successors(Some(Duration::from_millis(20)), |pause| {
         Some((*pause * 3 / 2).min(Duration::from_secs(1)))
     })

@@ -1,6 +1,7 @@
 //! Turns the server's refusal of an object into errors that point at lines of its file.
 
 use regatta_core::Error;
+use regatta_core::mask::HIDDEN;
 use regatta_core::object::Object;
 use regatta_core::path::FieldPath;
 
@@ -20,15 +21,36 @@ pub fn explain(object: &Object, failure: Failure) -> Error {
     }
 }
 
+/// Whether all that the server objects to may be that a value from another object is missing.
+pub fn is_about_unknowns(object: &Object, failure: &Failure) -> bool {
+    let Some(status) = failure
+        .status()
+        .filter(|_| !object.computed().blank.is_empty())
+    else {
+        return false;
+    };
+    let is_a_verdict = status.code == 422 || status.is_malformed() || status.is_denial();
+    is_a_verdict && by_field(object, status).is_empty()
+}
+
 fn by_field(object: &Object, status: &Status) -> Vec<Error> {
-    let at = |path: &str, message: String| {
-        let path: FieldPath = path.parse().unwrap_or_default();
-        Error::new(message).at(&object.place_of(&path))
+    let parse = |path: &str| path.parse::<FieldPath>().unwrap_or_default();
+    let at = |path: &str, message: String| Error::new(message).at(&object.place_of(&parse(path)));
+    let is_known = |path: &str| {
+        let path = parse(path.trim_start_matches("<nil>"));
+        !object.computed().blank.iter().any(|it| it.overlaps(&path))
     };
     if status.names_invalid_fields() {
-        let causes = status.details.causes.iter();
+        let causes = status
+            .details
+            .causes
+            .iter()
+            .filter(|it| is_known(&it.field));
         let invalid = |field: &str, message: &str| match field {
             "" | "<nil>" => at("", message.to_owned()),
+            _ if object.computed().conceals(&parse(field)) => {
+                at(field, format!("{field}: {}", without_the_value(message)))
+            }
             _ => at(field, format!("{field}: {message}")),
         };
         return causes
@@ -45,7 +67,7 @@ fn by_field(object: &Object, status: &Status) -> Vec<Error> {
         .skip(1)
         .filter_map(|rest| rest.split('"').next());
     let mut errors: Vec<Error> = named.map(unknown).collect();
-    for (path, complaint) in schema_complaints(&status.message) {
+    for (path, complaint) in schema_complaints(&status.message).filter(|(path, _)| is_known(path)) {
         errors.push(if complaint.starts_with("field not declared") {
             unknown(path)
         } else if complaint.starts_with("expected string") {
@@ -57,6 +79,15 @@ fn by_field(object: &Object, status: &Status) -> Vec<Error> {
         });
     }
     errors
+}
+
+/// A cause reads `KIND: VALUE: REASON`, perhaps without the last part or two.
+fn without_the_value(message: &str) -> String {
+    match message.split(": ").collect::<Vec<_>>()[..] {
+        [kind, _, .., reason] if !reason.ends_with('"') => format!("{kind}: {HIDDEN}: {reason}"),
+        [kind, _, ..] => format!("{kind}: {HIDDEN}"),
+        _ => message.to_owned(),
+    }
 }
 
 /// An apply's complaints read `.path: text`, after a preamble or each on a line of its own.

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Request, Status};
 use crate::cluster::{Cluster, Foreseen, Settings};
+use crate::deferred::Deferred;
 use crate::discovery::{Discovery, Resource, namespace_path};
 use crate::marks::{Owner, People};
 use crate::metadata::Partial;
@@ -238,6 +240,13 @@ impl Driver for Release {
 
     async fn clear_hook(&self, change: &Change) -> Result<()> {
         hook::clear(self, change).await
+    }
+
+    async fn await_values(&self, change: &Change, timeout: Duration) -> Result<()> {
+        match change.payload.read::<Deferred>() {
+            Some(deferred) => deferred.evaluate(self, timeout).await,
+            None => Ok(()),
+        }
     }
 
     async fn make(&self, change: &Change, terms: Terms) -> Result<Receipt> {

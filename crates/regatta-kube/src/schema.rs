@@ -97,6 +97,10 @@ impl Checker<'_> {
     }
 
     fn report(&mut self, path: &FieldPath, message: String) {
+        let mut blank = self.object.computed().blank.iter();
+        if blank.any(|spot| spot.overlaps(path)) {
+            return;
+        }
         self.errors
             .push(Error::new(message).at(&self.object.place_of(path)));
     }

@@ -12,6 +12,7 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 use walkdir::WalkDir;
 
+use crate::bounds;
 use crate::yaml::{self, Document};
 
 /// The path that stands for standard input.
@@ -52,6 +53,7 @@ pub fn read(path: &Path) -> Result<Manifests> {
 
 /// The YAML or JSON documents in one file, or on standard input.
 pub fn documents(file: &Path, notes: &mut Vec<String>) -> Result<Vec<Document>> {
+    bounds::check(file)?;
     let is_input = file == Path::new(STANDARD_INPUT);
     let place = if is_input {
         Place::new("(standard input)", None)
@@ -141,6 +143,21 @@ impl Written {
         self
     }
 
+    pub fn into_objects(self, object: impl Fn(Document) -> Result<Object>) -> Manifests {
+        let mut manifests = Manifests {
+            objects: Vec::new(),
+            errors: self.errors,
+            notes: self.notes,
+        };
+        for document in self.documents {
+            match object(document) {
+                Ok(object) => manifests.objects.push(object),
+                Err(error) => manifests.errors.push(error),
+            }
+        }
+        manifests
+    }
+
     /// Takes in what came of reading one file. Only too many objects end the reading.
     pub fn add(&mut self, read: Result<Vec<Document>>) -> Result<()> {
         match read {
@@ -163,18 +180,7 @@ impl Written {
 
 impl From<Written> for Manifests {
     fn from(written: Written) -> Self {
-        let mut manifests = Self {
-            objects: Vec::new(),
-            errors: written.errors,
-            notes: written.notes,
-        };
-        for Document { value, origin } in written.documents {
-            match Object::new(value, origin) {
-                Ok(object) => manifests.objects.push(object),
-                Err(error) => manifests.errors.push(error),
-            }
-        }
-        manifests
+        written.into_objects(|Document { value, origin }| Object::new(value, origin))
     }
 }
 
@@ -199,6 +205,7 @@ pub(crate) fn is_no_manifest(file: &Path) -> bool {
 }
 
 fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    bounds::check(path)?;
     if !path.is_dir() || path == Path::new(STANDARD_INPUT) {
         return Ok(vec![path.to_owned()]);
     }
@@ -216,10 +223,14 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
             Err(error) if error.path().is_some_and(is_a_broken_link_to_no_manifest) => continue,
             // A folder that cannot be read is no empty folder: its objects would be pruned.
             Err(error) => {
+                bounds::check(error.path().unwrap_or(path))?;
                 let place = Place::new(error.path().unwrap_or(path).display().to_string(), None);
                 return Err(unreadable(&error.into()).at(&place));
             }
         };
+        if entry.file_type().is_dir() && entry.path_is_symlink() {
+            bounds::check(entry.path())?;
+        }
         if entry.file_type().is_dir() || !has_manifest_extension(entry.path()) {
             continue;
         }

@@ -1,5 +1,6 @@
 //! All that decides what one release gets, once overrides and expressions have had their effect.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,9 +10,10 @@ use regatta_core::desired::HomeMetadata;
 use regatta_core::digest::Digest;
 use regatta_core::ignore::Ignore;
 use regatta_core::mask::Secret;
+use regatta_core::reference::Formula;
 use serde_json::{Map, Value};
 
-use crate::{compose, manifests};
+use crate::{bounds, compose, manifests};
 
 pub(crate) const CHART_FILE: &str = "Chart.yaml";
 pub(crate) const KUSTOMIZATIONS: [&str; 3] =
@@ -38,6 +40,8 @@ pub struct Recipe {
     pub variables: Option<Map<String, Value>>,
     pub ignore: Vec<Ignore>,
     pub secrets: Vec<Secret>,
+    /// What to do about each secret that could not be had, should an object turn out to need it.
+    pub unset_secrets: BTreeMap<String, String>,
     pub correct_drift: bool,
     /// Instead of the default of `--timeout`.
     pub timeout: Option<Duration>,
@@ -106,6 +110,8 @@ pub struct ValuesFrom {
 pub struct Patch {
     pub target: Option<Map<String, Value>>,
     pub patch: Value,
+    /// For the fields of `patch` that read other objects.
+    pub formulas: Vec<Formula>,
     pub place: regatta_core::origin::Place,
 }
 
@@ -115,6 +121,7 @@ impl Source {
         if path == Path::new(manifests::STANDARD_INPUT) {
             return Ok(Self::Manifests(path.to_owned()));
         }
+        bounds::check(path)?;
         let found = path.metadata();
         let found =
             found.map_err(|error| manifests::unreadable(&error).at(&manifests::place(path)))?;
@@ -165,6 +172,7 @@ impl Recipe {
             variables: None,
             ignore: Vec::new(),
             secrets: Vec::new(),
+            unset_secrets: BTreeMap::new(),
             correct_drift: false,
             timeout: None,
         }

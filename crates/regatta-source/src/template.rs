@@ -1,21 +1,27 @@
 //! Fills in the CEL expressions that `${{ }}` marks in the strings and keys of a value.
 
+mod deferral;
+
 use regatta_core::error::Category;
+pub use regatta_core::expression::spliced;
 use regatta_core::expression::{Expression, ExpressionError};
 use regatta_core::mask::Secret;
 use regatta_core::object::entries;
 use regatta_core::origin::{Origin, Place};
 use regatta_core::path::{FieldPath, Step, plain};
 use regatta_core::printable::listed;
+use regatta_core::reference::{Formula, OBJECTS};
 use regatta_core::{Error, Result};
 use serde_json::{Map, Value};
+
+pub use self::deferral::Stash;
 
 /// The variable for what `--var` gives.
 pub const VARS: &str = "vars";
 /// The variable whose fields, and all that is computed from them, are secret.
 pub const SECRETS: &str = "secrets";
 
-const OPEN: &str = "${{";
+pub(crate) const OPEN: &str = "${{";
 /// A shorter secret is part of too many texts by chance.
 const SHORTEST_PART: usize = 4;
 
@@ -63,20 +69,22 @@ enum Piece {
 
 /// Compiles and evaluates `value` in one go. Nothing learns of a value that it computes from a
 /// secret, so it refuses one in which the secret could no longer be found and masked.
-pub fn fill(value: &mut Value, variables: &Map<String, Value>, origin: &Origin) -> Result<()> {
-    let known: Vec<&str> = variables.keys().map(String::as_str).collect();
+/// Gives the formulas for what reads other objects.
+pub fn fill(
+    value: &mut Value,
+    variables: &Map<String, Value>,
+    origin: &Origin,
+) -> Result<Vec<Formula>> {
+    let known: Vec<&str> = variables
+        .keys()
+        .map(String::as_str)
+        .chain([OBJECTS])
+        .collect();
     let given = variables.get(SECRETS).into_iter().flat_map(entries);
     let given: Vec<Secret> = given.map(|(_, it)| Secret::new(plain(it))).collect();
     let mut secrets = given.clone();
     let template = Template::compile(value, &known, origin)?;
-    let filled = template
-        .evaluate(variables, &mut secrets)
-        .map_err(|error| {
-            if error.is(Category::Unset) {
-                return error.hint("set it where `secrets` says that it comes from");
-            }
-            error
-        })?;
+    let (filled, formulas) = template.defer(variables, &mut secrets)?;
     let can_be_masked = |it: &Secret| given.iter().any(|own| it.expose().contains(own.expose()));
     if !secrets.iter().all(can_be_masked) {
         return Err(
@@ -86,7 +94,7 @@ pub fn fill(value: &mut Value, variables: &Map<String, Value>, origin: &Origin) 
         );
     }
     *value = filled;
-    Ok(())
+    Ok(formulas)
 }
 
 impl Template {
@@ -127,11 +135,7 @@ impl Template {
         variables: &Map<String, Value>,
         secrets: &mut Vec<Secret>,
     ) -> (Value, Vec<Gap>) {
-        let mut evaluator = Evaluator {
-            variables,
-            secrets,
-            gaps: Vec::new(),
-        };
+        let mut evaluator = Evaluator::new(variables, secrets);
         (evaluator.node(&self.root), evaluator.gaps)
     }
 }
@@ -247,6 +251,10 @@ impl Compiler<'_> {
     }
 }
 
+fn pairs(variables: &Map<String, Value>) -> Vec<(&str, &Value)> {
+    variables.iter().map(|(name, it)| (&**name, it)).collect()
+}
+
 fn has_marks(value: &Value) -> bool {
     any_text(value, &|text| text.contains(OPEN))
 }
@@ -296,9 +304,20 @@ struct Evaluator<'a> {
     variables: &'a Map<String, Value>,
     secrets: &'a mut Vec<Secret>,
     gaps: Vec<Gap>,
+    /// Takes the texts that read other objects, where those are deferred.
+    stash: Option<Stash>,
 }
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
+    fn new(variables: &'a Map<String, Value>, secrets: &'a mut Vec<Secret>) -> Self {
+        Self {
+            variables,
+            secrets,
+            gaps: Vec::new(),
+            stash: None,
+        }
+    }
+
     fn node(&mut self, node: &Node) -> Value {
         match node {
             Node::Literal(value) => value.clone(),
@@ -334,6 +353,10 @@ impl Evaluator<'_> {
             return Err(Error::new("a key cannot come from a secret")
                 .hint("keys are shown in plans; put the secret in a value"));
         }
+        if self.defers(text) {
+            return Err(Error::new("a key cannot come from another object")
+                .hint("put the reference in a value"));
+        }
         let key = spliced(&self.text(text)?)?;
         if taken.contains_key(&key) {
             return Err(Error::new(format!("the key `{key}` is there already")));
@@ -352,6 +375,9 @@ impl Evaluator<'_> {
     }
 
     fn text(&mut self, text: &Text) -> Result<Value> {
+        if self.defers(text) {
+            return self.defer(text);
+        }
         if let [Piece::Hole(expression, references)] = &text.pieces[..] {
             return self.hole(expression, references);
         }
@@ -374,8 +400,7 @@ impl Evaluator<'_> {
     fn hole(&mut self, expression: &Expression, references: &[Reference]) -> Result<Value> {
         let variables = self.variables;
         let is_secret = self.reads_a_secret(references);
-        let pairs: Vec<_> = variables.iter().map(|(name, it)| (&**name, it)).collect();
-        let value = expression.evaluate(&pairs).map_err(|error| {
+        let value = expression.evaluate(&pairs(variables)).map_err(|error| {
             let absence = match &error {
                 ExpressionError::Missing(what) => {
                     let is_meant = |name: &String| what.contains(&format!("`{name}`"));
@@ -385,13 +410,7 @@ impl Evaluator<'_> {
                 }
                 _ => None,
             };
-            absence.unwrap_or_else(|| {
-                Error::new(if is_secret {
-                    "this expression has no value, for a reason that may show a secret".to_owned()
-                } else {
-                    format!("this expression has no value: {error}")
-                })
-            })
+            absence.unwrap_or_else(|| error.explained(is_secret))
         })?;
 
         // The secrets in a mere copy are known already, and the rest of it is not secret.
@@ -437,17 +456,6 @@ impl Evaluator<'_> {
             }
         }
     }
-}
-
-/// The text that stands for a value inside a longer one.
-pub fn spliced(value: &Value) -> Result<String> {
-    let (kind, hint) = match value {
-        Value::Null => ("null", "give it a value"),
-        Value::Array(_) => ("a list", "pick an item, or use join(',')"),
-        Value::Object(_) => ("a map", "pick a field"),
-        _ => return Ok(plain(value)),
-    };
-    Err(Error::new(format!("this is {kind}, where text is needed")).hint(hint))
 }
 
 #[cfg(test)]

@@ -159,11 +159,13 @@ impl Planner<'_> {
             digest: before.and_then(|before| before.digest),
             inherited: before.and_then(|before| before.inherited.clone()),
             seal: None,
+            secret: seen.object.computed().concealed.clone(),
             ..entry
         }));
         Ok(Some(Change {
             after,
             entry,
+            computed: seen.object.computed().digests().collect(),
             ..Change::new(preview, Stage::Write, pending.basis, pending.payload)
         }))
     }

@@ -11,6 +11,7 @@ use crate::object::{Handle, Object, ObjectId};
 use crate::path::FieldPath;
 use crate::plan::{Action, Preview};
 use crate::record::Entry;
+use crate::reference::{Spot, UNKNOWN};
 use crate::survey::{Divergence, Gap, Pending, Stake, Trial};
 use crate::{compose, pod};
 
@@ -74,6 +75,7 @@ impl Planner<'_> {
         Ok(match &pending.gap {
             Gap::Missing => Action::Create {
                 images: images(object)
+                    .filter(|image| *image != UNKNOWN)
                     .map(|image| mask.text(image).into_owned())
                     .collect(),
                 fields: headlines(object, mask),
@@ -187,11 +189,13 @@ impl Planner<'_> {
     }
 }
 
+/// The fields that are worth showing of a new object.
 fn headlines(object: &Object, mask: &Mask) -> Vec<Field> {
     let paths = compose::headlines()
         .into_iter()
         .filter(|_| object.id.is_compose() && object.id.kind == compose::SERVICE);
-    let added = paths.filter_map(|path| {
+    let unknown = object.computed().unknown().map(Spot::path);
+    let added = paths.chain(unknown).filter_map(|path| {
         Some(Difference {
             edit: Edit::Added(path.get(object.body())?.clone()),
             path,
@@ -211,7 +215,8 @@ pub(crate) fn fields(
 ) -> Vec<Field> {
     let rows = |Divergence { difference, rival }: &Divergence| {
         let by = rival.as_ref().map(|rival| rival.manager.clone());
-        let drift = (by.is_some() || source_is_same).then_some(Drift { by });
+        let is_unknown = field::is_unknown(object, &difference.path);
+        let drift = (by.is_some() || (source_is_same && !is_unknown)).then_some(Drift { by });
         field::rows(object, difference, drift.as_ref(), mask)
     };
     let mut fields: Vec<Field> = divergences.iter().flat_map(rows).collect();

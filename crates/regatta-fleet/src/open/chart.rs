@@ -223,7 +223,7 @@ fn steadied(
                     difference.path.set(&mut body, value.clone());
                 }
             }
-            Arc::new(object.with_body(body))
+            Arc::new(object.with_body(body).with_formulas_of(stored))
         }
         _ => Arc::clone(object),
     };

@@ -39,6 +39,7 @@ impl Observer<'_> {
         let request = subject.creation(release, body).dry_run();
         let trial = match release.api().send(&request).await {
             Ok(reply) => {
+                self.previews.offer(id, &reply);
                 notes.extend(reply.warnings);
                 Trial::Passed
             }
@@ -146,7 +147,11 @@ impl Observer<'_> {
         let is_general = |status: &Status| status.is_malformed() || status.names_invalid_fields();
         let mut failure = match api.send(&creation.dry_run()).await {
             Err(failure) if failure.status().is_none_or(is_general) => failure,
-            _ => return Ok(()),
+            Err(_) => return Ok(()),
+            Ok(reply) => {
+                self.previews.offer(&subject.object.id, &reply);
+                return Ok(());
+            }
         };
         // Only an apply says exactly where a value of the wrong type is.
         if failure
@@ -233,6 +238,7 @@ pub async fn check_as_new(
     // The server validates first, and only then finds that the name is taken.
     if let Err(failure) = create_dry(release, subject, &body).await
         && !failure.is(409)
+        && !refusal::is_about_unknowns(&subject.object, &failure)
         && !failure
             .status()
             .is_some_and(|status| status.message.contains("exceeded quota"))

@@ -29,6 +29,10 @@ impl Observer<'_> {
         let Some(status) = failure.status().filter(|status| !status.is_missing_right()) else {
             return Err(failure.into());
         };
+        // The trial is marked as still to come along with the values.
+        if refusal::is_about_unknowns(object, &failure) {
+            return Ok(Trial::Passed);
+        }
         let mut by = self.possible_cures(&object.id, status);
         let is_taken = status
             .details

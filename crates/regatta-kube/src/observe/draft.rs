@@ -5,6 +5,7 @@ use std::sync::Arc;
 use regatta_core::diff::{Difference, Edit, diff};
 use regatta_core::object::{LAST_APPLIED, ObjectId, SERVER_METADATA, text};
 use regatta_core::path::FieldPath;
+use regatta_core::reference::UNKNOWN;
 use regatta_core::survey::{Divergence, Rival};
 use regatta_core::{Error, Result, field};
 use serde_json::Value;
@@ -38,6 +39,7 @@ impl Observer<'_> {
     ) -> Result<Draft<'a>> {
         let (release, id) = (self.release, &subject.object.id);
         self.learn_secret(id, &live.body);
+        self.learn_concealed(&subject.object, &live.body);
         let owner = live.metadata.owner();
         let adopting = owner.as_ref() != Some(&release.owner);
         if let Some(other) = owner.filter(|_| adopting) {
@@ -172,7 +174,9 @@ impl Draft<'_> {
 
     pub fn is_the_servers_doing(&self, Difference { path, edit }: &Difference) -> bool {
         match edit {
-            Edit::Added(after) | Edit::Changed(_, after) => path.get(&self.body) != Some(after),
+            Edit::Added(after) | Edit::Changed(_, after) => {
+                after != UNKNOWN && path.get(&self.body) != Some(after)
+            }
             Edit::Removed(_) | Edit::Reordered(..) => false,
         }
     }
@@ -253,7 +257,9 @@ pub fn differences(subject: &Subject, before: &Value, after: &Value) -> Vec<Diff
         }
         object
     };
-    let mut found = diff(&comparable(before), &comparable(after));
+    let mut after = comparable(after);
+    subject.mark_unknowns(&mut after);
+    let mut found = diff(&comparable(before), &after);
     found.retain(|difference| !is_bookkeeping(&difference.path));
     found
 }

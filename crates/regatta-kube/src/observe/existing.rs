@@ -10,6 +10,7 @@ use regatta_core::digest::Digester;
 use regatta_core::path::{FieldPath, plain};
 use regatta_core::plan::Payload;
 use regatta_core::record::Entry;
+use regatta_core::reference::UNKNOWN;
 use regatta_core::survey::{Divergence, Finding, Gap, Pending, Stake, Trial};
 use serde_json::Value;
 
@@ -18,9 +19,9 @@ use super::retired::is_precious;
 use super::subject::has_run;
 use super::{Inspection, Observer, Step, Subject, Write, check_as_new};
 use crate::api::{Failure, Reply, Status};
-use crate::helm;
 use crate::metadata::{Metadata, Partial};
 use crate::release::Release;
+use crate::{helm, refusal};
 
 pub struct Live {
     pub body: Value,
@@ -82,6 +83,7 @@ impl Observer<'_> {
             Err(failure) => return self.refused(draft, failure).await.map(Some),
         };
         let after = Live::of(&reply)?;
+        self.previews.offer(&subject.object.id, &reply);
         let mut differences = differences(subject, &live.body, &after.body);
         if !differences.is_empty()
             && after.metadata.resource_version != live.metadata.resource_version
@@ -158,14 +160,17 @@ impl Observer<'_> {
             .status()
             .filter(|status| status.names_invalid_fields())
             && displaces.is_empty()
+            && !refusal::is_about_unknowns(&subject.object, &failure)
         {
             match check_as_new(self.release, subject, &live.body).await {
                 Ok(normal) => {
                     let mut differences = draft.foreseen();
+                    let unknown = || subject.object.computed().unknown();
                     let is_only_spelling = |path: &FieldPath| {
-                        normal
-                            .as_ref()
-                            .is_some_and(|normal| path.get(normal) == path.get(&live.body))
+                        !unknown().any(|spot| spot.overlaps(path))
+                            && normal
+                                .as_ref()
+                                .is_some_and(|normal| path.get(normal) == path.get(&live.body))
                     };
                     differences.retain(|difference| !is_only_spelling(&difference.path));
                     let divergences = draft.divergences(differences, None);
@@ -276,6 +281,10 @@ impl Observer<'_> {
             notes,
             ..
         } = draft;
+        // The basis must not move when a value becomes known.
+        for spot in subject.object.computed().spots() {
+            spot.path().set(&mut body, UNKNOWN.into());
+        }
         for path in left_alone.iter().rev() {
             path.remove(&mut body);
         }

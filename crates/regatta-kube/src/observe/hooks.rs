@@ -7,6 +7,7 @@ use regatta_core::digest::Digest;
 use regatta_core::hook::{self, Hook};
 use regatta_core::plan::Payload;
 use regatta_core::record::Entry;
+use regatta_core::reference::Links;
 use regatta_core::survey::{Divergence, Finding, Gap, Pending, Trial, TriedHook};
 use regatta_core::{Error, Result};
 use serde_json::Value;
@@ -32,7 +33,7 @@ pub async fn try_hooks(
     recorded: &[Entry],
 ) -> Result<Vec<TriedHook>> {
     let mut observer = Observer::new(release, release.cluster.discovery(), desired);
-    observer.find_edges();
+    observer.find_edges(&Links::default());
     let observer = &observer;
     let try_one = |hook: Hook| async move {
         let recorded = recorded.iter().find(|entry| entry.id == hook.object.id);

@@ -7,11 +7,12 @@ mod coming;
 mod draft;
 mod existing;
 mod hooks;
+mod references;
 mod retired;
 mod subject;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,6 +23,7 @@ use regatta_core::mask::Mask;
 use regatta_core::object::{Object, ObjectId};
 use regatta_core::order::{self, Edge};
 use regatta_core::record::{Entry, Role, Seal};
+use regatta_core::reference::Links;
 use regatta_core::survey::{Addition, Finding, Observation, Survey};
 use regatta_core::{Error, Result, field, health};
 use serde_json::Value;
@@ -30,6 +32,7 @@ pub use self::absent::check_as_new;
 pub use self::draft::differences;
 pub use self::existing::Live;
 pub use self::hooks::{Approach, try_hooks};
+use self::references::{Previews, Round};
 pub use self::retired::{Removal, is_precious, keeps_itself};
 pub use self::subject::{NO_SUCH_VERSION, Step, Subject, Write};
 use crate::api::MOST_IN_FLIGHT;
@@ -55,6 +58,7 @@ pub struct Observer<'a> {
     autoscalers: Memo<String, Arc<Vec<Value>>>,
     records: Memo<(String, String), Arc<Option<Vec<ObjectId>>>>,
     claim_owners: Memo<String, Arc<Option<HashSet<String>>>>,
+    previews: Previews,
     mask: Mutex<Mask>,
     notes: Mutex<Vec<String>>,
 }
@@ -73,6 +77,7 @@ pub async fn survey(
     recorded: &[Entry],
     depth: Depth,
 ) -> Result<Survey> {
+    let links = Links::new(&desired.objects)?;
     let mut observer = Observer::new(release, release.current_discovery().await?, desired);
     let subjects = observer.subjects();
     observer.note_idle_rules();
@@ -92,7 +97,7 @@ pub async fn survey(
         observer.list(recorded),
         Box::pin(home::observe(release, desired, at_home))
     )?;
-    observer.find_edges();
+    observer.find_edges(&links);
 
     let retirements: Vec<_> = retiring
         .iter()
@@ -110,19 +115,14 @@ pub async fn survey(
         retired.push(object);
     }
 
-    let recorded: HashMap<_, _> = recorded.iter().map(|entry| (&entry.id, entry)).collect();
-    let observations: Vec<_> = (desired.objects.iter().zip(subjects))
-        .map(|(object, subject)| {
-            observer.observe(
-                object,
-                subject,
-                recorded.get(&object.id).copied(),
-                listed.get(&object.id),
-                depth,
-            )
-        })
-        .collect();
-    let mut declared = in_parallel(observations).await?;
+    let round = Round {
+        subjects,
+        recorded: recorded.iter().map(|entry| (&entry.id, entry)).collect(),
+        listed: &listed,
+        links: &links,
+        depth,
+    };
+    let mut declared = observer.observe_all(&round).await?;
     declared.extend(home);
 
     let mut notes = observer
@@ -179,20 +179,21 @@ impl<'a> Observer<'a> {
             autoscalers: Memo::default(),
             records: Memo::default(),
             claim_owners: Memo::default(),
+            previews: Previews::default(),
             mask: Mutex::new(Mask::of(desired)),
             notes: Mutex::default(),
         }
     }
 
     /// Hooks take part, because an object may need what one of them creates.
-    fn find_edges(&mut self) {
+    fn find_edges(&mut self, links: &Links) {
         let all = || self.desired.objects.iter().chain(&self.desired.hooks);
         let plural = |object: &Object| {
             self.resource(object)
                 .map(|it| it.plural.clone())
                 .unwrap_or_default()
         };
-        let edges = order::edges(&all().cloned().collect::<Vec<_>>(), plural);
+        let edges = order::linked_edges(&all().cloned().collect::<Vec<_>>(), links, plural);
         self.edges = all().map(|object| &object.id).zip(edges).collect();
     }
 
@@ -278,15 +279,16 @@ impl<'a> Observer<'a> {
 
     async fn observe(
         &self,
-        object: &Arc<Object>,
-        subject: Option<Arc<Subject>>,
+        declared: &Arc<Object>,
+        subject: Result<Arc<Subject>>,
         recorded: Option<&Entry>,
         listed: Option<&Metadata>,
         depth: Depth,
     ) -> Result<Observation> {
+        let object = subject.as_ref().map_or(declared, |it| &it.object);
         let inspected = match &subject {
-            None => Err(self.discovery.unknown_kind(object)),
-            Some(subject) => match self
+            Err(error) => Err(error.clone()),
+            Ok(subject) => match self
                 .unmoved(subject, recorded, listed)
                 .filter(|_| depth != Depth::Full)
             {
@@ -302,7 +304,7 @@ impl<'a> Observer<'a> {
                 finding: Finding::Refused(error),
                 seal: None,
             });
-        let has_status = subject.is_some_and(|subject| subject.resource.has_status);
+        let has_status = subject.as_ref().is_ok_and(|it| it.resource.has_status);
         let is_finished = matches!(finding, Finding::Same)
             && listed.is_none_or(Metadata::is_terminating)
             && object.cleans_itself_up();
@@ -323,7 +325,10 @@ impl<'a> Observer<'a> {
             additions: listed
                 .map(|live| self.additions(object, live))
                 .unwrap_or_default(),
-            object: Arc::clone(object),
+            object: match object.computed().unknown().next() {
+                Some(_) => Arc::new(object.with_unknowns_marked()),
+                None => Arc::clone(object),
+            },
         })
     }
 
@@ -406,11 +411,12 @@ impl<'a> Observer<'a> {
 
     fn learn_secret(&self, id: &ObjectId, live: &Value) {
         if id.is_secret() {
-            self.mask
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .learn(live);
+            self.mask().learn(live);
         }
+    }
+
+    fn mask(&self) -> MutexGuard<'_, Mask> {
+        self.mask.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn note(&self, note: String) {

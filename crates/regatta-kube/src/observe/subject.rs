@@ -8,7 +8,8 @@ use regatta_core::ignore::Ignore;
 use regatta_core::object::{Object, ObjectId, text};
 use regatta_core::path::FieldPath;
 use regatta_core::record::{Entry, Seal};
-use serde_json::Value;
+use regatta_core::reference::UNKNOWN;
+use serde_json::{Value, json};
 
 use crate::api::Request;
 use crate::discovery::Resource;
@@ -66,8 +67,25 @@ impl Subject {
             .filter(|rule| rule.covers(&object.id))
             .map(|rule| rule.path_in(&object.id));
         let ignored: Vec<FieldPath> = covering.chain(is_scaled.then(replicas)).collect();
+        Self::ignoring(ignored, object, resource)
+    }
+
+    /// The same once its formulas have been evaluated.
+    pub fn with_object(&self, object: Object) -> Self {
+        Self::ignoring(
+            self.ignored.clone(),
+            Arc::new(object),
+            Arc::clone(&self.resource),
+        )
+    }
+
+    fn ignoring(ignored: Vec<FieldPath>, object: Arc<Object>, resource: Arc<Resource>) -> Self {
         let mut digester = Digester::default();
         digester.digest(object.digest());
+        // No seal outlasts a change in what its object reads.
+        for value in object.computed().digests() {
+            digester.json(&json!(value));
+        }
         let intent = ignored
             .iter()
             .fold(&mut digester, |digester, path| {
@@ -88,6 +106,18 @@ impl Subject {
 
     pub fn body(&self, release: &Release, notes: &mut Vec<String>) -> Result<Value> {
         shape::declared(&self.object, &self.resource, &release.owner, notes)
+    }
+
+    /// Puts a mark in place of each guess in `after`, unless its field is left alone.
+    pub fn mark_unknowns(&self, after: &mut Value) {
+        for spot in self.object.computed().unknown() {
+            let path = spot.path();
+            let covers =
+                |it: FieldPath| it.steps().len() <= path.steps().len() && spot.overlaps(&it);
+            if !(self.ignored.iter().flat_map(|rule| rule.matches(after))).any(covers) {
+                path.set(after, UNKNOWN.into());
+            }
+        }
     }
 
     /// Fails with 409 if the object exists.

@@ -99,6 +99,7 @@ fn aim(Document { value, origin }: Document, objects: &[Document]) -> Vec<Patch>
     let patch = |patch| Patch {
         target: object.map(|object| target_of(&object.value)),
         patch,
+        formulas: Vec::new(),
         place: origin.place().clone(),
     };
     steps.map(patch).collect()

@@ -1,10 +1,12 @@
 //! An app of `regatta.yaml`: what each of its targets gets.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use regatta_core::digest::Digest;
 use regatta_core::error::Category;
 use regatta_core::mask::Secret;
+use regatta_core::reference::OBJECTS;
 use regatta_core::target::{Access, Target};
 use regatta_core::{Error, Result};
 use serde_json::{Map, Value, json};
@@ -88,7 +90,7 @@ impl WrittenApp {
     /// being rendered, so any other source is taken to read everything.
     fn references_in_objects(&self) -> &[Reference] {
         let search = || {
-            let known = [&VARIABLES[..], &[VALUES]].concat();
+            let known = [&VARIABLES[..], &[OBJECTS, VALUES]].concat();
             let mut found = Vec::new();
             for layer in self
                 .layers
@@ -123,17 +125,17 @@ impl WrittenApp {
         &self,
         stack: &mut Stack,
         in_objects: &[Reference],
-    ) -> (Vec<Secret>, Vec<String>) {
+    ) -> (Vec<Secret>, BTreeMap<String, String>) {
         let references = stack.layers.iter().flat_map(|layer| &layer.references);
         let references: Vec<&Reference> = references.chain(in_objects).collect();
-        let (mut secrets, mut remedies) = (Vec::new(), Vec::new());
+        let (mut secrets, mut remedies) = (Vec::new(), BTreeMap::new());
         for (name, secret) in self.inputs.secrets(&references) {
             match secret {
                 Ok(secret) => {
                     stack.variables[SECRETS][name] = secret.expose().into();
                     secrets.push(secret);
                 }
-                Err(remedy) => remedies.push(remedy),
+                Err(remedy) => drop(remedies.insert(name.clone(), remedy)),
             }
         }
         (secrets, remedies)
@@ -197,11 +199,15 @@ impl Definition for WrittenApp {
                 .filter_map(|it| self.inputs.check(it).err()),
         )?;
         let (secrets, remedies) = self.add_secrets(&mut stack, in_objects);
-        self.assemble(&stack, target, secrets).map_err(|error| {
+        let recipe = self.assemble(&stack, target, secrets).map_err(|error| {
             if error.is(Category::Unset) && !remedies.is_empty() {
-                return error.hint(remedies.join("; "));
+                return error.hint(remedies.values().cloned().collect::<Vec<_>>().join("; "));
             }
             error
+        })?;
+        Ok(Recipe {
+            unset_secrets: remedies,
+            ..recipe
         })
     }
 

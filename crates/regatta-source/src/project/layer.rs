@@ -6,6 +6,7 @@ use regatta_core::ignore::Ignore;
 use regatta_core::object::entries;
 use regatta_core::origin::{Origin, Place};
 use regatta_core::path::FieldPath;
+use regatta_core::reference::OBJECTS;
 use regatta_core::selector::Selector;
 use regatta_core::span::Span;
 use regatta_core::{Error, Result};
@@ -242,7 +243,9 @@ impl<'a> Compiler<'a> {
             value => Ok(vec![value.clone()]),
         };
         let error = match parsed.as_deref() {
-            Ok([patch @ (Value::Object(_) | Value::Array(_))]) => return self.template(patch, at),
+            Ok([patch @ (Value::Object(_) | Value::Array(_))]) => {
+                return self.template_with(&[OBJECTS], patch, at);
+            }
             Ok(_) => Error::new("`patch` must be one map, or one list of operations"),
             Err(error) => {
                 let why = error.problems().first().map_or("", |it| &it.message);
@@ -284,7 +287,12 @@ impl<'a> Compiler<'a> {
     }
 
     fn template(&mut self, value: &Value, at: &FieldPath) -> Option<Template> {
-        let template = Template::compile(value, &VARIABLES, &self.findings.origin(at));
+        self.template_with(&[], value, at)
+    }
+
+    fn template_with(&mut self, more: &[&str], value: &Value, at: &FieldPath) -> Option<Template> {
+        let known = [&VARIABLES, more].concat();
+        let template = Template::compile(value, &known, &self.findings.origin(at));
         let template = self.findings.keep(at, template)?;
         for reference in template.references() {
             let checked = check_field(reference).and_then(|()| self.inputs.check(reference));

@@ -159,12 +159,16 @@ impl<'a> Stack<'a> {
             let target: Option<Map<_, _>> =
                 (target.map(|fields| fields.iter().map(field).collect())).transpose()?;
             let bodies = match &written.body {
-                PatchBody::Inline(template) => vec![template.evaluate(&self.variables, secrets)?],
-                PatchBody::File(file) => self.inputs.documents(&self.file(file)?)?,
+                PatchBody::Inline(template) => vec![template.defer(&self.variables, secrets)?],
+                PatchBody::File(file) => {
+                    let documents = self.inputs.documents(&self.file(file)?)?;
+                    documents.into_iter().map(|it| (it, Vec::new())).collect()
+                }
             };
-            patches.extend(bodies.into_iter().map(|patch| Patch {
+            patches.extend(bodies.into_iter().map(|(patch, formulas)| Patch {
                 target: target.clone(),
                 patch,
+                formulas,
                 place: written.place.clone(),
             }));
         }

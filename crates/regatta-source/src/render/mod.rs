@@ -1,6 +1,7 @@
 //! Turns a recipe into objects, doing each piece of work once for all targets that share it.
 
 mod chart;
+mod expressions;
 pub(crate) mod habits;
 pub(crate) mod helm;
 mod kustomize;
@@ -27,10 +28,11 @@ use self::chart::Prepared;
 use self::habits::Habits;
 use self::helm::Template;
 use self::memo::Memo;
+use crate::compose;
 use crate::manifests::{Manifests, Written};
 use crate::recipe::{Chart, Recipe, Source};
+use crate::template::Stash;
 use crate::values::{self, Values};
-use crate::{compose, template};
 
 /// How much memory the remembered renders may take, in bytes.
 const REMEMBERED: usize = 64 << 20;
@@ -117,14 +119,15 @@ impl Renderer {
     /// Runs Helm again, whatever it gave before.
     pub fn render_anew(&self, recipe: &Recipe, facts: &Facts) -> Result<Arc<Rendered>> {
         let masked = |error: Error| error.masked(&mask(recipe, facts));
-        let mut written = self.edited(recipe, facts).map_err(masked)?;
+        let mut stash = Stash::default();
+        let mut written = self.edited(recipe, facts, &mut stash).map_err(masked)?;
         let mut hooks = Written::default();
         if matches!(recipe.source, Source::Chart(_)) {
             let documents = &mut written.documents;
             let found = documents.extract_if(.., |it| chart::hook_events(&it.value).is_some());
             hooks.documents = found.collect();
         }
-        let (mut manifests, hooks) = (Manifests::from(written), Manifests::from(hooks));
+        let [mut manifests, hooks] = [written, hooks].map(|it| expressions::objects(it, &stash));
         let errors = manifests.errors.into_iter().chain(hooks.errors);
         manifests.errors = errors.map(masked).collect();
         Ok(Arc::new(Rendered {
@@ -208,7 +211,7 @@ impl Renderer {
         Ok(Some((render, chart.habits | Habits::of_value(&given))))
     }
 
-    fn edited(&self, recipe: &Recipe, facts: &Facts) -> Result<Written> {
+    fn edited(&self, recipe: &Recipe, facts: &Facts, stash: &mut Stash) -> Result<Written> {
         let mut written = match &recipe.source {
             Source::Chart(chart) => {
                 let chart = self.prepared(chart)?;
@@ -229,18 +232,18 @@ impl Renderer {
             }
             source => Written::clone(&*self.written(source)?),
         };
-        if let Some(variables) = &recipe.variables {
-            let filled = (written.documents.iter_mut())
-                .map(|document| template::fill(&mut document.value, variables, &document.origin));
-            Error::all(filled.filter_map(Result::err))?;
+        if recipe.variables.is_some() && matches!(recipe.source, Source::Chart(_)) {
+            expressions::spare_copies(&mut written.documents, values(recipe, facts));
         }
+        expressions::fill(&mut written.documents, recipe, stash)?;
         if let Some(kustomization) = &recipe.kustomization {
             written.documents = post::kustomize(written.documents, kustomization)?;
         }
         if !recipe.patches.is_empty() {
             // Regatta has better words than Kustomize for what is no object.
-            Error::all(Manifests::from(written.clone()).errors)?;
-            written.documents = patch::apply(written.documents, &recipe.patches)?;
+            Error::all(expressions::objects(written.clone(), stash).errors)?;
+            let patches = expressions::patches(recipe, stash);
+            written.documents = patch::apply(written.documents, &patches)?;
         }
         if let Some(namespace) = &recipe.confinement {
             post::confine(&mut written, namespace)?;
@@ -257,7 +260,8 @@ fn identity(source: &Source) -> String {
 /// A digest of what is done to the objects once the source has given them.
 fn edits(recipe: &Recipe) -> Digest {
     let patches = recipe.patches.iter().map(|it| json!([it.target, it.patch]));
-    let patches: Value = patches.collect();
+    let formulas = recipe.patches.iter().flat_map(|it| &it.formulas);
+    let patches: Value = patches.chain(formulas.map(|it| json!(it))).collect();
     let kustomization = recipe.kustomization.as_ref();
     let kustomization = kustomization.map(|it| (it.digest, it.dir.to_string_lossy()));
     Digest::of(&json!([

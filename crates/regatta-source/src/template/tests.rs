@@ -15,7 +15,7 @@ fn variables() -> Map<String, Value> {
 }
 
 fn filled(mut value: Value) -> Result<Value> {
-    fill(&mut value, &variables(), &Origin::named("a.yaml")).map(|()| value)
+    fill(&mut value, &variables(), &Origin::named("a.yaml")).map(|_| value)
 }
 
 fn compiled(value: &Value) -> Template {
@@ -73,7 +73,9 @@ fn every_error_has_its_line() {
     let errors = |text: &str| {
         let read = yaml::read("a.yaml", text.as_bytes(), &mut Vec::new());
         let mut document = read.unwrap().remove(0);
-        fill(&mut document.value, &variables(), &document.origin).unwrap_err()
+        fill(&mut document.value, &variables(), &document.origin)
+            .err()
+            .unwrap()
     };
     let unparsed = errors("a: 1\nb:\n  - ${{ vars.a\n  - ${{ trget }}").to_string();
     assert!(unparsed.starts_with("a.yaml:3: this `${{` has no `}}`\na.yaml:4: "));

@@ -136,7 +136,7 @@ fn unchecked_notes(changes: &[Preview]) -> Vec<String> {
     reasons.into_iter().map(note).collect()
 }
 
-fn change_tree(preview: &Preview) -> String {
+pub fn change_tree(preview: &Preview) -> String {
     let mut rows = Vec::new();
     let remark = match &preview.action {
         Action::Create {
@@ -332,6 +332,7 @@ mod tests {
             label: String::new(),
             shown,
             drift: None,
+            unknown: false,
         };
         console::strip_ansi_codes(&edit(&field)).into_owned()
     }
