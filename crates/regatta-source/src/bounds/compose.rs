@@ -10,29 +10,20 @@ use regatta_core::{Error, Result};
 use super::outline::{self, Node, Text};
 use super::{are_set, matches_any, shortened};
 
-/// Variables that decide which code runs as Compose, or which files it opens.
-const STEERING: [&str; 19] = [
-    "PATH",
-    "HOME",
-    "PWD",
-    "XDG_*",
+/// Variables that are harmless from an operator, but can have a program load or read a file.
+const RESERVED: [&str; 11] = [
     "BASH*",
-    "LD_*",
-    "DYLD_*",
+    "DOCKER_CERT_PATH",
+    "DOCKER_CLI_*",
     "GCONV_PATH",
     "GLIBC_*",
     "LOCPATH",
-    "GODEBUG",
+    "OTEL_*_CERTIFICATE",
+    "OTEL_*_KEY",
+    "PWD",
     "SSL_CERT_*",
-    "OTEL_*",
-    "COMPOSE_*",
-    "DOCKER_CERT_PATH",
-    "DOCKER_CLI_*",
-    "DOCKER_CONFIG",
-    "DOCKER_CONTEXT",
-    "DOCKER_HOST",
+    "XDG_*",
 ];
-const HARMLESS: [&str; 2] = ["COMPOSE_PROFILES", "COMPOSE_PROJECT_NAME"];
 /// Links can make a cycle of includes whose paths never repeat.
 const MOST_FILES: usize = 1000;
 const DEEPEST: usize = 20;
@@ -59,16 +50,8 @@ pub(crate) fn command(program: &str) -> Command {
     command
 }
 
-/// Whether a source may put this variable into Compose's environment.
-pub(crate) fn may_set(name: &str) -> bool {
-    !are_set() || HARMLESS.contains(&name) || !matches_any(&STEERING, name)
-}
-
-pub(crate) fn check_variables<'a>(names: impl Iterator<Item = &'a String>) -> Result<()> {
-    Error::all(names.filter(|name| !may_set(name)).map(|name| {
-        Error::new(format!("the value {name} would steer Compose itself"))
-            .hint("give the variable another name")
-    }))
+pub(crate) fn reserves(name: &str) -> bool {
+    are_set() && matches_any(&RESERVED, name)
 }
 
 /// Checks every file that Compose would open to read the project. It has to run in the folder of

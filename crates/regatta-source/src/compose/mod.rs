@@ -21,6 +21,7 @@ pub use self::program::Files;
 use self::program::Program;
 use self::shipping::Shipper;
 pub use self::variables::Variables;
+pub(crate) use self::variables::is_reserved;
 use self::views::Views;
 use crate::bounds;
 use crate::manifests::{self, Manifests};

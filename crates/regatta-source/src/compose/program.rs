@@ -185,7 +185,6 @@ impl Program {
         input: Option<&Value>,
     ) -> Result<Printed> {
         bounds::compose::check(&self.files.paths, &self.env_files)
-            .and_then(|()| bounds::compose::check_variables(self.variables.values.keys()))
             .map_err(|error| error.at(&self.files.place()))?;
         let input_text = input.map(Value::to_string).unwrap_or_default();
         self.complete(&input_text, |program, start| {
@@ -197,6 +196,8 @@ impl Program {
                 .envs(variables.iter().cloned());
             if let Some(folder) = &self.folder {
                 command.current_dir(folder);
+                // No shell has set it, and `${PWD}/data` would be `/data` on the host.
+                command.envs(bounds::are_set().then_some(("PWD", folder)));
             }
             let files = self.files.paths.iter().map(PathBuf::as_path);
             for file in files.chain(input.map(|_| Path::new("-"))) {

@@ -46,6 +46,21 @@ impl fmt::Debug for Variables {
     }
 }
 
+/// Compose's variables are its environment, where these would steer the program itself.
+pub(crate) fn is_reserved(name: &str) -> bool {
+    const NAMES: [&str; 5] = [
+        "DOCKER_CONFIG",
+        "DOCKER_CONTEXT",
+        "DOCKER_HOST",
+        "HOME",
+        "PATH",
+    ];
+    const STARTS: [&str; 3] = ["COMPOSE_", "DYLD_", "LD_"];
+    NAMES.contains(&name)
+        || STARTS.iter().any(|start| name.starts_with(start))
+        || bounds::compose::reserves(name)
+}
+
 /// Compose prints a file that it could read again, with `$$` for each `$`.
 pub(super) fn unescape(value: &mut Value) {
     match value {

@@ -65,7 +65,7 @@ impl Views {
         let values: Vec<_> = self
             .unset
             .iter()
-            .filter(|name| crate::bounds::compose::may_set(name))
+            .filter(|name| !variables::is_reserved(name))
             .map(|name| (name.as_str(), "1".to_owned()))
             .collect();
         let mut filled = Value::Null;

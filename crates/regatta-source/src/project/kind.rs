@@ -5,6 +5,7 @@ use regatta_core::target::Access;
 use regatta_core::{Error, Result};
 
 use super::layer::Layer;
+use crate::compose;
 use crate::recipe::Source;
 
 const FOR_COMPOSE: [&str; 3] = ["envFiles", "files", "profiles"];
@@ -17,15 +18,6 @@ const FOR_CLUSTERS: [&str; 7] = [
     "patches",
     "valuesFiles",
 ];
-/// Compose's variables are its environment, where these would steer the program itself.
-const RESERVED: [&str; 5] = [
-    "DOCKER_CONFIG",
-    "DOCKER_CONTEXT",
-    "DOCKER_HOST",
-    "HOME",
-    "PATH",
-];
-const RESERVED_STARTS: [&str; 3] = ["COMPOSE_", "DYLD_", "LD_"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -109,9 +101,7 @@ impl Kind {
 pub(super) fn check_variable(name: &str) -> Result<()> {
     let is_a_name = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let is_reserved =
-        RESERVED.contains(&name) || RESERVED_STARTS.iter().any(|start| name.starts_with(start));
-    let hint = match (is_a_name, is_reserved) {
+    let hint = match (is_a_name, compose::is_reserved(name)) {
         (true, false) => return Ok(()),
         (true, true) => "it would change how Compose runs; choose another name",
         (false, _) => "use letters, digits and underscores, with no digit first",
