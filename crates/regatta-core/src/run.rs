@@ -1,6 +1,7 @@
 //! The runs of a workflow, as its record keeps them. `docs/record.md` describes the format.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,10 +10,15 @@ use serde_json::Value;
 use crate::digest::Digest;
 
 const RUNS_KEPT: usize = 10;
+const LONGEST_LABEL: usize = 63;
 
-/// The name of a workflow's record. No app can have a dot in its name.
-pub fn record_name(workflow: &str) -> String {
-    format!("{workflow}.workflow")
+/// The name of a workflow's record. No app can have a dot in its name, and projects that share a
+/// cluster may well have workflows of one name.
+pub fn record_name(project: &str, workflow: &str) -> String {
+    let name = |project: &str| format!("{workflow}.{project}.workflow");
+    Some(name(project))
+        .filter(|name| name.len() <= LONGEST_LABEL)
+        .unwrap_or_else(|| name(&Digest::of_bytes(project.as_bytes()).short()))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,7 +37,7 @@ pub struct Run {
     /// Tells it from a run of the same number whose record was deleted.
     pub nonce: String,
     pub state: RunState,
-    /// With the defaults as they were when it started.
+    /// What `--var` gave, over the workflow's defaults as they were when it started.
     pub vars: BTreeMap<String, String>,
     pub by: String,
     pub started: Timestamp,
@@ -129,6 +135,11 @@ impl Log {
 }
 
 impl Run {
+    pub fn end(&mut self, by: &str, now: Timestamp) {
+        (self.state, self.finished) = (RunState::Ended, Some(now));
+        self.message = format!("ended by {by}");
+    }
+
     /// For a run whose process is gone, which cannot have said so itself.
     pub fn abandon(&mut self) {
         if self.state == RunState::Running {
@@ -148,6 +159,10 @@ impl RunState {
         matches!(self, Self::Running | Self::Held | Self::Interrupted)
     }
 
+    pub fn can_be_resumed(self) -> bool {
+        self.is_unfinished() || self == Self::Failed
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -160,7 +175,33 @@ impl RunState {
     }
 }
 
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.target {
+            Some(target) => write!(f, "{} → {target}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let by = &self.by;
+        match &self.ask {
+            Ask::Pause { reason } if reason.is_empty() => write!(f, "paused by {by}"),
+            Ask::Pause { reason } => write!(f, "paused by {by}: {reason}"),
+            Ask::End => write!(f, "ended by {by}"),
+            Ask::Approve { step } => write!(f, "{step} approved by {by}"),
+        }
+    }
+}
+
 impl StepState {
+    /// Whether a resumed run leaves it be.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Skipped)
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Pending => "pending",

@@ -170,6 +170,9 @@ impl<'a> Held<'a> {
             Some(_) => ("workflow", "continue it with `regatta resume`"),
             None => ("release", "run it again to continue"),
         };
-        Error::new(format!("this run lost the {owner}'s lock and stopped: {why}")).hint(hint)
+        Error::new(format!(
+            "this run lost the {owner}'s lock and stopped: {why}"
+        ))
+        .hint(hint)
     }
 }

@@ -38,6 +38,10 @@ impl Journal {
         }
     }
 
+    pub fn is_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+
     pub fn run(&self) -> Ref<'_, Run> {
         self.run.borrow()
     }
@@ -82,12 +86,9 @@ impl Journal {
             .cloned()
     }
 
-    pub async fn asked_to_end(&self) -> Signal {
+    pub async fn asked_to_end(&self) {
         let mut signals = self.signals.subscribe();
-        loop {
-            if let Some(signal) = self.signal(|ask| *ask == Ask::End) {
-                return signal;
-            }
+        while self.signal(|ask| *ask == Ask::End).is_none() {
             let _ = signals.changed().await;
         }
     }
@@ -96,16 +97,17 @@ impl Journal {
     /// one write share the next. Ends only when the lock is lost.
     pub async fn keep(&self, held: &Held<'_>) -> Error {
         let mut edits = self.edits.subscribe();
-        edits.mark_changed();
         loop {
             let _ = tokio::time::timeout(Held::RENEWAL, edits.changed()).await;
             let (count, log) = (*edits.borrow_and_update(), self.log());
-            if let Err(error) = held.renew(|record| record.log = Some(log)).await {
-                return error;
-            }
+            let renewed = held.renew(|record| record.log = Some(log)).await;
             self.signals.send_replace(held.record().gates.signals);
+            // Nobody may be left waiting for a write that will never come.
             if let Some(stored) = &self.stored {
-                stored.send_replace(count);
+                stored.send_replace(renewed.as_ref().map_or(u64::MAX, |()| count));
+            }
+            if let Err(error) = renewed {
+                return error;
             }
         }
     }

@@ -42,6 +42,13 @@ impl Secrets {
         fields.chain(items(value)).for_each(|it| self.learn(it));
     }
 
+    /// Adds every text in `value`.
+    pub fn add_all(&self, value: &Value) {
+        self.add(Secret::new(text(value)));
+        let fields = entries(value).map(|(_, field)| field);
+        fields.chain(items(value)).for_each(|it| self.add_all(it));
+    }
+
     pub fn mask(&self) -> Ref<'_, Mask> {
         self.mask.borrow()
     }
@@ -64,7 +71,11 @@ impl Secrets {
     }
 
     /// Like [`Template::attempt`]. What it computes from a secret is secret from then on.
-    pub fn attempt(&self, template: &Template, variables: &Map<String, Value>) -> (Value, Vec<Gap>) {
+    pub fn attempt(
+        &self,
+        template: &Template,
+        variables: &Map<String, Value>,
+    ) -> (Value, Vec<Gap>) {
         let mut known = self.known.borrow_mut();
         let before = known.len();
         let attempt = template.attempt(variables, &mut known);

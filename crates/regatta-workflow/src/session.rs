@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use regatta_core::driver::Driver;
-use regatta_core::run::record_name;
-use regatta_core::target::Labels;
 use regatta_core::Result;
+use regatta_core::driver::Driver;
+use regatta_core::target::Labels;
 use regatta_engine::CancellationToken;
 use regatta_fleet::{Fleet, Opened};
+use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
@@ -30,10 +30,14 @@ pub struct Session<'a> {
 
 #[derive(Clone, Default)]
 pub struct Setting {
-    /// The workflow's, or one for an app's wave.
+    /// The workflow's, or in a wave the app's.
     pub name: String,
     pub labels: Labels,
+    /// Those that only the steps of a workflow see, or only those of a wave.
+    pub variables: Map<String, Value>,
     pub is_dry: bool,
+    /// Whether a failure also stops the steps that do not need the one that failed.
+    pub stops_at_failure: bool,
     /// After a wave: when its soak is over.
     pub soak_end: Option<Instant>,
 }
@@ -57,8 +61,8 @@ impl<'a> Session<'a> {
     }
 
     pub async fn driver(&self, target: usize) -> Result<&dyn Driver> {
-        let name = record_name(&self.setting.name);
-        let open = || self.fleet.open_named(target, &name, DEFAULT_NAMESPACE);
+        let name = &self.setting.name;
+        let open = || self.fleet.open_named(target, name, DEFAULT_NAMESPACE);
         Ok(&*self.drivers[target].get_or_try_init(open).await?.driver)
     }
 

@@ -9,10 +9,13 @@ use regatta_core::wave::{Amount, OnFailure, Rule, Strategy};
 
 use super::findings::{Findings, each};
 use super::format::{self, OneOrMany, Text};
+use super::spelling::Spellings;
+use super::workflows::steps;
 
 pub(super) fn strategy(
     written: &format::Rollout,
     path: &FieldPath,
+    spellings: &Spellings,
     findings: &mut Findings,
 ) -> Strategy {
     let mut strategy = Strategy::default();
@@ -35,7 +38,7 @@ pub(super) fn strategy(
                 let hint = "give each wave a name of its own";
                 findings.error(&path.field("name"), error.hint(hint));
             }
-            strategy.rules.push(rule(wave, &path, findings));
+            strategy.rules.push(rule(wave, &path, spellings, findings));
         }
     }
     strategy
@@ -55,7 +58,12 @@ pub(super) fn note_idle_waves(
     }
 }
 
-fn rule(wave: &format::Wave, path: &FieldPath, findings: &mut Findings) -> Rule {
+fn rule(
+    wave: &format::Wave,
+    path: &FieldPath,
+    spellings: &Spellings,
+    findings: &mut Findings,
+) -> Rule {
     let default = Rule::named(&wave.name);
     let selector = findings.parse(path, "where", wave.r#where.as_ref());
     let take = positive(path, "take", wave.take.as_ref(), findings);
@@ -70,6 +78,8 @@ fn rule(wave: &format::Wave, path: &FieldPath, findings: &mut Findings) -> Rule 
         soak: soak.map(|span| span.0),
         approval: wave.approval,
         schedule: schedule(wave.schedule.as_ref(), path, findings),
+        before: steps(&wave.before, &path.field("before"), spellings, findings),
+        after: steps(&wave.after, &path.field("after"), spellings, findings),
         ..default
     }
 }

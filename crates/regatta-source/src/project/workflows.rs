@@ -12,8 +12,8 @@ use super::findings::{Findings, each};
 use super::spelling::Spellings;
 use super::{format, names};
 
-/// With `.workflow` after it, a name still fits in a label.
-const LONGEST_NAME: usize = 54;
+/// The name of its record has to fit in a label.
+const LONGEST_NAME: usize = 45;
 
 pub struct Workflow {
     pub name: String,

@@ -26,8 +26,8 @@ impl Kind for Approve {
         Ok(())
     }
 
-    fn needs_target(&self) -> bool {
-        false
+    fn runs_once(&self) -> bool {
+        true
     }
 
     fn preview(&self) -> String {
@@ -36,7 +36,8 @@ impl Kind for Approve {
 
     async fn run(&self, context: &Context<'_>) -> Result<Value, Stop> {
         let approval = context.approval();
-        let approval = approval.ok_or_else(|| Stop::Held(self.with_message("needs an approval")))?;
+        let approval =
+            approval.ok_or_else(|| Stop::Held(self.with_message("needs an approval")))?;
         context.progress(&format!("approved by {}", approval.by));
         Ok(json!({"by": approval.by, "at": approval.at}))
     }

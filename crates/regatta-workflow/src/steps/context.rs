@@ -1,6 +1,6 @@
 //! What a step is given: before anything runs, and while it runs on one target.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::time::Duration;
 
 use regatta_core::mask::{Mask, Secret};
@@ -12,7 +12,7 @@ use regatta_core::target::Target;
 use regatta_core::{Error, Result};
 use regatta_engine::CancellationToken;
 use regatta_fleet::Fleet;
-use regatta_source::project::{Project, Vars};
+use regatta_source::project::Project;
 use regatta_source::template::Template;
 use serde_json::{Map, Value};
 
@@ -55,10 +55,15 @@ pub struct Context<'a> {
     pub(crate) session: &'a Session<'a>,
     pub(crate) step: &'a str,
     pub(crate) target: Option<usize>,
+    /// What the step's `target` matches, for a kind that runs once.
+    pub(crate) picked: Option<&'a [usize]>,
     pub(crate) variables: Map<String, Value>,
     /// Of what stands under the kind's key.
     pub origin: &'a Origin,
+    pub(crate) mode: Mode,
+    pub(crate) cancel: CancellationToken,
     pub(crate) last_progress: RefCell<String>,
+    pub(crate) has_changes: Cell<bool>,
 }
 
 impl Context<'_> {
@@ -89,7 +94,7 @@ impl Context<'_> {
             workflow: setting.name.clone(),
             step: self.step.to_owned(),
             labels: setting.labels.clone(),
-            mode: if setting.is_dry { Mode::TryEarly } else { Mode::Write },
+            mode: self.mode,
             ..Writer::default()
         }
     }
@@ -97,11 +102,6 @@ impl Context<'_> {
     /// The same for every attempt of this step in this run, and for no other.
     pub fn occasion(&self) -> String {
         format!("{}/{}", self.session.journal.run().nonce, self.step)
-    }
-
-    /// The run's parameters.
-    pub fn vars(&self) -> Vars {
-        self.session.journal.run().vars.clone()
     }
 
     /// The value of `source`, which is under `key`, one of [`super::Kind::conditions`].
@@ -148,6 +148,7 @@ impl Context<'_> {
         }
         let preview = effect.preview(&self.mask());
         if let Some(preview) = preview {
+            self.has_changes.set(true);
             self.tell(Event::Changed(&preview));
         }
     }
@@ -170,7 +171,7 @@ impl Context<'_> {
     }
 
     pub fn cancel(&self) -> &CancellationToken {
-        &self.session.cancel
+        &self.cancel
     }
 
     /// After a wave: what is left of its soak, which may be nothing.

@@ -13,6 +13,7 @@ mod check;
 mod condition;
 mod context;
 mod delete;
+mod deploy;
 mod endpoint;
 mod http;
 mod list;
@@ -24,7 +25,9 @@ mod wait;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use regatta_core::digest::Digest;
 use regatta_core::{Error, Result};
+use regatta_fleet::Fleet;
 use regatta_source::project::schema_of;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -38,6 +41,7 @@ pub(crate) const KINDS: &[Registered] = &[
     kind::<approve::Approve>("approve"),
     kind::<check::Metric>("check"),
     kind::<delete::Delete>("delete"),
+    kind::<deploy::Deploy>("deploy"),
     kind::<http::Http>("http"),
     kind::<list::List>("list"),
     kind::<patch::Patch>("patch"),
@@ -68,6 +72,21 @@ pub trait Kind {
     /// Without a target of its own, one that needs none runs once.
     fn needs_target(&self) -> bool {
         true
+    }
+
+    /// Whether it runs once, however many targets its `target` matches.
+    fn runs_once(&self) -> bool {
+        false
+    }
+
+    /// Whether it ends after [`Context::cancel`], and has to be given the time for that.
+    fn stops_by_itself(&self) -> bool {
+        false
+    }
+
+    /// What decides its work besides its keys, so that a resumed run can tell if that has changed.
+    async fn inputs(&self, _fleet: &Fleet) -> Vec<Digest> {
+        Vec::new()
     }
 
     /// The limit of one attempt, if the step has no `timeout`.

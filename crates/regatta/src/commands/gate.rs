@@ -1,41 +1,45 @@
 //! `regatta approve`, `pause` and `resume`.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use regatta_core::gate::Hold;
 use regatta_core::printable::line;
 use regatta_core::{Error, Result};
 use regatta_fleet::{Gated, Gating};
+use regatta_source::project::Project;
 use serde_json::json;
 
+use super::workflow;
 use crate::arguments::{self, Gate, Output};
 use crate::invocation::Invocation;
 use crate::subject::Wanted;
 use crate::{Exit, json, terminal, view};
 
 pub async fn approve(arguments: arguments::Approve, invocation: &Invocation) -> Result<Exit> {
-    set(
-        &arguments.gate,
-        &Gating::Approve(arguments.approved),
-        invocation,
-    )
-    .await
+    let gating = Gating::Approve(arguments.approved);
+    set(arguments.gate, &gating, false, invocation).await
 }
 
 pub async fn pause(arguments: arguments::Pause, invocation: &Invocation) -> Result<Exit> {
-    set(
-        &arguments.gate,
-        &Gating::Pause(arguments.reason),
-        invocation,
-    )
-    .await
+    let gating = Gating::Pause(arguments.reason);
+    set(arguments.gate, &gating, false, invocation).await
 }
 
-pub async fn resume(arguments: Gate, invocation: &Invocation) -> Result<Exit> {
-    set(&arguments, &Gating::Resume, invocation).await
+pub async fn resume(arguments: arguments::Resume, invocation: &Invocation) -> Result<Exit> {
+    set(arguments.gate, &Gating::Resume, arguments.yes, invocation).await
 }
 
-async fn set(gate: &Gate, gating: &Gating, invocation: &Invocation) -> Result<Exit> {
+async fn set(mut gate: Gate, gating: &Gating, yes: bool, invocation: &Invocation) -> Result<Exit> {
+    let is_bare =
+        gate.wave.is_none() && gate.release.app.is_empty() && gate.release.target.is_empty();
+    // As `end` and `runs` take it: a word that is no path, beside a project.
+    if is_bare && gate.run.is_none() && Project::find(Path::new(".")).is_some() {
+        gate.run = (gate.path.take_if(|path| !path.exists())).map(|it| it.display().to_string());
+    }
+    if let Some(word) = &gate.run {
+        return Box::pin(workflow::gate(word, &gate, gating, yes, invocation)).await;
+    }
     let wanted = Wanted::new(&gate.release, gate.path.as_deref());
     let subject = invocation
         .unless_stopped(invocation.subject(wanted, true))
@@ -44,6 +48,17 @@ async fn set(gate: &Gate, gating: &Gating, invocation: &Invocation) -> Result<Ex
         .fleet
         .gate_all(&subject.selection, gate.wave.as_deref(), gating)
         .await?;
+    let is_about_releases = match gating {
+        Gating::Resume => all.iter().any(|it| matches!(it.result, Ok((true, _)))),
+        Gating::Approve(version) => version.is_some() || !all.is_empty(),
+        Gating::Pause(_) => !all.is_empty(),
+    };
+    if is_bare
+        && !is_about_releases
+        && let Some((home, run)) = workflow::sole_run(&subject.fleet, gating).await?
+    {
+        return Box::pin(workflow::act(home, run, gating, yes, invocation)).await;
+    }
     if all.is_empty() {
         return Err(match gating {
             Gating::Approve(_) => Error::new("no wave waits for an approval of this version")
@@ -88,7 +103,10 @@ async fn set(gate: &Gate, gating: &Gating, invocation: &Invocation) -> Result<Ex
 fn outcome(release: &Gated, gating: &Gating) -> Option<String> {
     let (changed, gates) = release.result.as_ref().ok()?;
     Some(match (gating, &release.approved, gates.pauses.first()) {
-        (_, Some((wave, version)), _) => {
+        (_, Some((None, version)), _) => {
+            format!("approved the deletions of version {}", version.short())
+        }
+        (_, Some((Some(wave), version)), _) => {
             format!("approved version {} for wave {wave}", version.short())
         }
         (Gating::Resume, _, Some(pause)) => {

@@ -16,7 +16,7 @@ mod record;
 mod remote;
 mod serving;
 mod shipping;
-mod site;
+pub mod site;
 mod swarm;
 mod traffic;
 mod updating;
