@@ -34,6 +34,8 @@ pub struct Gates {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
     pub scope: Scope,
+    /// The one that it was written on. Two targets may be one cluster, and see each other's records.
+    pub target: String,
     pub by: String,
     pub at: Timestamp,
     pub reason: String,

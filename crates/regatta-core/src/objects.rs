@@ -100,7 +100,7 @@ pub struct Writer {
     pub workflow: String,
     /// Each step owns the fields that it writes.
     pub step: String,
-    /// Put on what is applied.
+    /// Put on what is applied, beside one that names the workflow.
     pub labels: Labels,
     pub mode: Mode,
     /// It may take fields from a controller.

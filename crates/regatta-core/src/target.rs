@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::json;
+
+use crate::digest::Digest;
 use crate::schedule::Schedule;
 
 pub type Labels = BTreeMap<String, String>;
@@ -35,6 +38,11 @@ pub struct Hosts {
 }
 
 impl Target {
+    /// A digest of all that selectors and expressions see of it, apart from its name.
+    pub fn placement(&self) -> Digest {
+        Digest::of(&json!([self.labels, self.groups]))
+    }
+
     pub fn new(name: impl Into<String>, access: Access) -> Self {
         Self {
             name: name.into(),

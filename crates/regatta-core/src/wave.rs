@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::fragment::Fragment;
 use crate::printable::listed;
 use crate::schedule::Schedule;
 use crate::selector::Selector;
@@ -43,6 +44,9 @@ pub struct Rule {
     pub soak: Option<Duration>,
     pub approval: bool,
     pub schedule: Schedule,
+    /// Steps that run before its first change, and once it is healthy.
+    pub before: Vec<Fragment>,
+    pub after: Vec<Fragment>,
 }
 
 /// A wave of at least `from` targets goes in partitions of `size`, one after the other.
@@ -100,7 +104,13 @@ impl Rule {
             soak: None,
             approval: false,
             schedule: Schedule::default(),
+            before: Vec::new(),
+            after: Vec::new(),
         }
+    }
+
+    pub fn has_steps(&self) -> bool {
+        !self.before.is_empty() || !self.after.is_empty()
     }
 }
 

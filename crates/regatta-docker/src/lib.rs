@@ -8,6 +8,7 @@ mod files;
 mod host;
 mod images;
 mod keys;
+mod lookout;
 mod observe;
 mod pinning;
 mod proxy;

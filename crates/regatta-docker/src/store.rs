@@ -104,6 +104,17 @@ impl Store<'_> {
         Ok(newest.into_values().flat_map(record_in).collect())
     }
 
+    /// Each app on `host`, with a name that changes whenever its record does.
+    pub async fn names(host: &Host) -> Result<Vec<(String, String)>> {
+        let name = |it: &Value| {
+            (
+                text(&it["Labels"][RECORD_OF]).into(),
+                text(&it["Name"]).into(),
+            )
+        };
+        Ok(labelled(host, RECORD_OF).await?.iter().map(name).collect())
+    }
+
     /// Stores state number `next`. False unless the one before it is the newest.
     pub async fn swap(&self, next: u64, record: &Record, layout: &Layout) -> Result<bool> {
         let name = format!("regatta.{}.record.{next}", self.app);

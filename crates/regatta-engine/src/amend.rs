@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use regatta_core::gate::Gates;
 use regatta_core::plan::Plan;
-use regatta_core::record::{Outcome, Record};
+use regatta_core::record::{AfterSteps, Outcome, Record};
 use regatta_core::status::is_unready;
 use regatta_core::{Error, Result};
 use tokio::time::timeout;
@@ -45,6 +45,18 @@ impl Engine<'_> {
                 last.outcome = trouble.map_or(Outcome::Healthy, |_| Outcome::Failed);
                 last.healthy_since = trouble.is_none().then_some(now);
                 trouble.unwrap_or_default().clone_into(&mut last.message);
+            }
+        };
+        self.amend(edit).await.map(drop)
+    }
+
+    pub async fn note_steps_passed(&self, number: u32) -> Result<()> {
+        let edit = |record: &mut Record| {
+            if record.holder(self.driver.now()).is_none()
+                && let Some(last) = record.revisions.last_mut()
+                && last.number == number
+            {
+                last.after_steps = Some(AfterSteps::Passed);
             }
         };
         self.amend(edit).await.map(drop)

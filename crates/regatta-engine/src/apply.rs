@@ -8,7 +8,7 @@ use regatta_core::error::Category;
 use regatta_core::health::Outlook;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::{Counts, Plan};
-use regatta_core::record::{Outcome, Purpose, Record};
+use regatta_core::record::{AfterSteps, Outcome, Purpose, Record};
 use regatta_core::status::is_unready;
 use regatta_core::wait::Sighting;
 use regatta_core::{Error, Result};
@@ -33,6 +33,8 @@ pub struct Options {
     pub timeout: Duration,
     /// A person had the run pass a gate that was shut, which the history shows.
     pub skips_gates: bool,
+    /// If it changes anything, the steps after its wave have yet to pass.
+    pub owes_steps: bool,
 }
 
 pub enum Attempt {
@@ -100,6 +102,9 @@ impl Engine<'_> {
             let mut record = self.opened(prepared, bookkeeping, waits.then_some(&first));
             if let Some(revision) = record.revisions.last_mut() {
                 revision.skipped_gates |= options.skips_gates;
+                if options.owes_steps && !prepared.plan.changes.is_empty() {
+                    revision.after_steps = Some(AfterSteps::Owed);
+                }
             }
             let token = prepared.stored.as_ref().map(|stored| stored.token.clone());
             let Some(lock) = Held::take(self.driver, self.actor, record, token).await? else {

@@ -63,7 +63,11 @@ pub fn bookkeeping(prepared: &Prepared) -> Bookkeeping {
         Some(last) if provenance.version.is_some() && last.version != plan.version => {
             Bookkeeping::NewRevision
         }
-        Some(_) if provenance.project.is_some() && provenance.project != record.project => {
+        Some(last)
+            if provenance.project.is_some()
+                && (&provenance.project, provenance.placement)
+                    != (&record.project, last.provenance.placement) =>
+        {
             Bookkeeping::NewRevision
         }
         Some(last) if last.outcome.is_success() => Bookkeeping::Nothing,
@@ -90,6 +94,7 @@ fn imported(predecessor: &Predecessor, now: Timestamp) -> Revision {
         finished: Some(deployed),
         healthy_since: None,
         skipped_gates: false,
+        after_steps: None,
         counts: Counts::default(),
         message: format!("imported from {}", predecessor.name),
     }
@@ -141,14 +146,17 @@ impl Engine<'_> {
         record.revisions.extend(imported);
         if bookkeeping == Bookkeeping::NewRevision {
             let contents = match plan.purpose {
-                Purpose::Rollback { to } => {
-                    record.gates.approval = None;
-                    record.revision(to).ok().and_then(|to| to.contents)
-                }
+                Purpose::Rollback { to } => record.revision(to).ok().and_then(|to| to.contents),
                 _ => Some(plan.desired.contents()).filter(|contents| *contents != plan.version),
             };
+            // An approval is used up. From here on, the revision shows that the version may be here.
+            record
+                .gates
+                .approval
+                .take_if(|it| it.version == plan.version);
             // What has not been touched has nothing new to prove.
             let healthy_since = record.current().and_then(|last| last.healthy_since);
+            let after_steps = record.current().and_then(|last| last.after_steps);
             let provenance = plan.desired.provenance.clone();
             record.project = provenance.project.clone().or(record.project);
             record.push(Revision {
@@ -160,6 +168,7 @@ impl Engine<'_> {
                 },
                 healthy_since: healthy_since.filter(|_| plan.changes.is_empty()),
                 skipped_gates: false,
+                after_steps: after_steps.filter(|_| plan.changes.is_empty()),
                 number: record.current().map_or(1, |last| last.number + 1),
                 version: plan.version,
                 purpose: plan.purpose,
@@ -229,6 +238,12 @@ impl Engine<'_> {
         record.inventory = inventory.into_values().collect();
 
         if let Some(revision) = record.revisions.last_mut() {
+            if report.outcome.is_success() {
+                record
+                    .gates
+                    .deletion
+                    .take_if(|it| it.version == revision.version);
+            }
             revision.outcome = report.outcome;
             revision.finished = Some(self.driver.now());
             revision.healthy_since = (revision.healthy_since.or(revision.finished))

@@ -151,6 +151,7 @@ impl Engine<'_> {
                 let mut desired = self.restore(to, record, &request.ignore).await?;
                 desired.provenance = Provenance {
                     version: Some(revision.version),
+                    served: false,
                     ..revision.provenance.clone()
                 };
                 (Purpose::Rollback { to }, Arc::new(desired))

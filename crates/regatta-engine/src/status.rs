@@ -28,6 +28,8 @@ pub struct Status {
     pub message: String,
     pub revision: Option<Revision>,
     pub record: Option<Record>,
+    /// The source has changes for it, whatever else its state says.
+    pub is_behind: bool,
     pub sightings: Vec<Sighting>,
     pub departures: Departures,
     pub kept: Vec<ObjectId>,
@@ -165,9 +167,11 @@ impl Engine<'_> {
                         unfinished: true,
                         ..Departures::default()
                     };
+                    let source_moved = source.is_some_and(|it| it.version() != current.version);
                     return Ok(Reading {
                         record,
                         departures,
+                        source_moved,
                         ..Reading::default()
                     });
                 }
@@ -238,6 +242,7 @@ impl Engine<'_> {
             revision: record.and_then(|record| record.history(now).pop()),
             sightings,
             record: record.cloned(),
+            is_behind: reading.source_moved,
             departures: departures.clone(),
             kept: inventory
                 .filter(|entry| entry.kept)

@@ -100,19 +100,42 @@ impl Obstacle {
     }
 }
 
-/// The releases that `key` waits for: each dependency on the same target or, if it does not run
-/// there, on all of its own.
-pub fn dependencies(project: &Project, key: Key) -> impl Iterator<Item = Key> {
-    project.apps[key.app]
-        .depends_on
-        .iter()
-        .flat_map(move |&app| {
-            let all = &project.apps[app].targets[..];
-            let targets = all
-                .binary_search(&key.target)
-                .map_or(all, |at| &all[at..=at]);
-            targets.iter().map(move |&target| Key { target, app })
-        })
+/// What a release waits for in another app.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Need {
+    /// The one on the same target.
+    Release(Key),
+    /// All of it, since it does not run there.
+    App(usize),
+}
+
+impl Need {
+    fn of(project: &Project, app: usize, target: usize) -> Self {
+        match project.apps[app].targets.binary_search(&target) {
+            Ok(_) => Self::Release(Key { target, app }),
+            Err(_) => Self::App(app),
+        }
+    }
+
+    pub fn keys(self, project: &Project) -> impl Iterator<Item = Key> {
+        let (app, one, all) = match self {
+            Self::Release(Key { target, app }) => (app, Some(target), &[][..]),
+            Self::App(app) => (app, None, &project.apps[app].targets[..]),
+        };
+        (one.into_iter().chain(all.iter().copied())).map(move |target| Key { target, app })
+    }
+}
+
+pub fn dependencies(project: &Project, key: Key) -> impl Iterator<Item = Need> {
+    let apps = project.apps[key.app].depends_on.iter();
+    apps.map(move |&app| Need::of(project, app, key.target))
+}
+
+/// What has to be destroyed before `key` is.
+pub fn dependents(project: &Project, key: Key) -> impl Iterator<Item = Need> {
+    let apps =
+        (0..project.apps.len()).filter(move |&app| project.apps[app].depends_on.contains(&key.app));
+    apps.map(move |app| Need::of(project, app, key.target))
 }
 
 #[cfg(test)]

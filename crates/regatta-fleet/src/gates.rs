@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use regatta_core::digest::Digest;
+use regatta_core::driver::Stored;
 use regatta_core::gate::{Approval, Gates, Pause, Scope};
 use regatta_core::plan::Address;
 use regatta_core::printable::listed;
-use regatta_core::record::Record;
+use regatta_core::record::{Outcome, Record};
 use regatta_core::wave::Wave;
 use regatta_core::{Error, Result};
 use regatta_kube::Opening;
@@ -23,10 +24,12 @@ pub enum Gating {
     Resume,
 }
 
+/// A version, for a wave or else only for its mass deletion.
+pub type Approved = (Option<String>, Digest);
+
 pub struct Gated {
     pub address: Address,
-    /// What was approved: a wave and a version.
-    pub approved: Option<(String, Digest)>,
+    pub approved: Option<Approved>,
     /// Whether anything changed, and the gates as they are now.
     pub result: Result<(bool, Gates)>,
 }
@@ -67,14 +70,22 @@ impl Fleet {
             let by = self.caller.actor.clone();
             match gating {
                 Gating::Approve(_) => {
-                    let version = approvals[&key].1;
-                    gates.approval.take_if(|it| it.version != version);
-                    gates.approval.get_or_insert(Approval { version, by, at });
+                    let (ref wave, version) = approvals[&key];
+                    if let Some(deletion) =
+                        gates.deletion.as_mut().filter(|it| it.version == version)
+                    {
+                        deletion.approved_by.get_or_insert(by.clone());
+                    }
+                    if wave.is_some() {
+                        gates.approval.take_if(|it| it.version != version);
+                        gates.approval.get_or_insert(Approval { version, by, at });
+                    }
                 }
                 Gating::Pause(reason) if gates.pauses.iter().all(|it| it.scope != scope) => {
                     let reason = reason.clone();
                     gates.pauses.push(Pause {
                         scope,
+                        target: self.project.targets[key.target].name.clone(),
                         by,
                         at,
                         reason,
@@ -104,9 +115,15 @@ impl Fleet {
                     // A misspelt name must not pass for a pause.
                     engine.history().await?;
                 }
-                engine
-                    .edit_gates(project, |gates| edit(key, driver.now(), gates))
-                    .await
+                let is_stopped =
+                    matches!(gating, Gating::Resume) && is_left_alone(driver.read_record().await?);
+                let edit = |gates: &mut Gates| {
+                    edit(key, driver.now(), gates);
+                    if is_stopped {
+                        gates.resumed = Some(driver.now());
+                    }
+                };
+                engine.edit_gates(project, edit).await
             };
             let (result, approved) = (result.await, approvals.get(&key).cloned());
             Gated {
@@ -125,39 +142,73 @@ impl Fleet {
         selection: &Selection,
         asked: Option<&str>,
         start: Option<&str>,
-    ) -> Result<Vec<(Key, (String, Digest))>> {
+    ) -> Result<Vec<(Key, Approved)>> {
         let is_meant =
             |wave: &Wave| wave.rule.approval && asked.is_none_or(|it| it == wave.rule.name);
-        let Some(last) = course.waves.iter().rposition(is_meant) else {
-            return Ok(Vec::new());
-        };
-        let waves = &course.waves[..=last];
-        let keys: Vec<Key> = waves.iter().flat_map(|wave| course.keys(wave)).collect();
+        let keys: Vec<Key> = course
+            .waves
+            .iter()
+            .flat_map(|wave| course.keys(wave))
+            .collect();
         let records = self.records(&keys).await;
+        let mut found = Vec::new();
+        for release in records.iter().filter(|it| selection.has(it.key)) {
+            let deletion = release
+                .record
+                .as_ref()
+                .ok()
+                .and_then(|it| it.as_ref()?.gates.deletion.as_ref());
+            let waiting = deletion
+                .filter(|it| it.approved_by.is_none())
+                .map(|it| it.version);
+            let version =
+                waiting.filter(|it| start.is_none_or(|start| it.to_string().starts_with(start)));
+            found.extend(version.map(|version| (release.key, (None, version))));
+        }
+        if !course.waves.iter().any(is_meant) {
+            return Ok(found);
+        }
         let Some(version) = self.version_to_approve(course.app, &records, start).await? else {
-            return Ok(Vec::new());
+            return Ok(found);
         };
         let has_it = |it: &&Recorded| {
+            let target = &self.project.targets[it.key.target];
             it.revisions()
                 .last()
-                .is_some_and(|last| last.version == version)
+                .is_some_and(|last| last.is_for(version, target))
         };
         let mut records = &records[..];
-        for wave in waves {
+        for wave in &course.waves {
             let Some(members) = records.split_off(..wave.targets.len()) else {
                 break;
             };
             let lacking = || members.iter().filter(|it| !has_it(it));
             let picked: Vec<_> = lacking().filter(|it| selection.has(it.key)).collect();
             if is_meant(wave) && !picked.is_empty() {
-                let approval = (wave.rule.name.clone(), version);
-                return Ok(picked.iter().map(|it| (it.key, approval.clone())).collect());
+                let approval = (Some(wave.rule.name.clone()), version);
+                found.extend(picked.iter().map(|it| (it.key, approval.clone())));
+                break;
             }
             if asked.is_none() && !selection.names_targets && lacking().count() > wave.tolerate {
                 break;
             }
         }
-        Ok(Vec::new())
+        Ok(found)
+    }
+
+    /// As far as the targets can be reached.
+    pub(crate) async fn withdraw(&self, app: usize, version: Digest) {
+        let Ok(course) = Course::of(&self.project, app) else {
+            return;
+        };
+        let waves = course.waves.iter().filter(|wave| wave.rule.approval);
+        let keys: Vec<Key> = waves.flat_map(|wave| course.keys(wave)).collect();
+        let withdraw = async |visit: &Visit<'_>, key: Key| {
+            let driver = visit.open_record(key.app, Opening::Read).await?.driver;
+            let edit = |gates: &mut Gates| drop(gates.approval.take_if(|it| it.version == version));
+            self.engine(&*driver).edit_gates(None, edit).await
+        };
+        self.visit_each(&keys, withdraw).await;
     }
 
     /// That of the source, with the vars of the last apply. A version that is named may also be one
@@ -181,9 +232,19 @@ impl Fleet {
             .map(|it| it.provenance.vars.clone())
             .unwrap_or_default();
         vars.extend(self.settings.vars.clone());
-        let version = self.version(app, vars).await?;
+        let version = self.version_with(app, vars).await?;
         Ok(version.filter(|version| start.is_none() || is_wanted(version)))
     }
+}
+
+/// Whether a server would leave the release as it is until a person lets it go on.
+fn is_left_alone(stored: Option<Stored>) -> bool {
+    let revisions = stored.map(|it| it.record.revisions).unwrap_or_default();
+    let is_by_hand = matches!(&revisions[..], [_, .., last] if !last.provenance.served);
+    is_by_hand
+        || revisions
+            .last()
+            .is_some_and(|it| it.outcome == Outcome::Failed)
 }
 
 /// In order.

@@ -13,7 +13,7 @@ use regatta_core::{Error, Result};
 use regatta_kube::Opening;
 
 use crate::open::Visit;
-use crate::{Fleet, Key};
+use crate::{Course, Fleet, Key};
 
 /// Fewer characters are the number of a revision.
 const SHORTEST_VERSION: usize = 6;
@@ -85,6 +85,7 @@ impl Fleet {
         &self,
         keys: &[Key],
         destination: &Destination,
+        notes: &mut Vec<String>,
     ) -> Result<HashMap<Key, Result<Option<u32>>>> {
         match (keys, destination) {
             (&[key], Destination::Previous) => return Ok([(key, Ok(None))].into()),
@@ -100,9 +101,15 @@ impl Fleet {
             let unread =
                 (of_app.iter()).filter_map(|it| Some((it.key, Err(it.record.clone().err()?))));
             found.extend(unread);
-            match destination {
-                Destination::Version(start) => found.extend(to_version(of_app, start)),
-                _ => found.extend(holding_bad_version(of_app).map(|key| (key, Ok(None)))),
+            if let Destination::Version(start) = destination {
+                found.extend(to_version(of_app, start));
+            } else {
+                self.check_first_is_read(of_app)?;
+                found.extend(
+                    suspects(of_app, notes)?
+                        .into_iter()
+                        .map(|key| (key, Ok(None))),
+                );
             }
         }
         if found.is_empty() {
@@ -112,34 +119,87 @@ impl Fleet {
         }
         Ok(found)
     }
+
+    /// The target that goes first may be the only one with the newest version, and be down because of it.
+    fn check_first_is_read(&self, records: &[Recorded]) -> Result<()> {
+        let course = Course::of(&self.project, records[0].key.app)?;
+        let mut keys = course.waves.iter().flat_map(|wave| course.keys(wave));
+        let first = keys.find_map(|key| records.binary_search_by_key(&key, |it| it.key).ok());
+        let Some(Recorded {
+            address,
+            record: Err(error),
+            ..
+        }) = first.map(|at| &records[at])
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "{address} goes first and cannot be read, so the newest version is not known: {}",
+            error.summary()
+        );
+        Err(Error::new(message).hint("name the version to go back to with --to"))
+    }
 }
 
-/// The version that is in question is the one that came last or, while a rollback has not reached
-/// every target, the one that it is leaving.
-fn holding_bad_version(records: &[Recorded]) -> impl Iterator<Item = Key> {
-    let holds = |record: &Recorded, version| match record.revisions() {
-        [.., left, last]
-            if matches!(last.purpose, Purpose::Rollback { .. }) && !last.outcome.is_success() =>
-        {
-            left.version == version
-        }
-        all => all.last().is_some_and(|last| last.version == version),
+/// What a rollback leaves: a version, or within one version other contents, as after a new secret.
+#[derive(Clone, Copy, PartialEq)]
+struct Suspect {
+    version: Digest,
+    is_within_version: bool,
+}
+
+/// The releases that have what came last or, while a rollback has not reached every target, what
+/// that is leaving. Those that have never had anything else stay, with a note.
+fn suspects(all: &[Recorded], notes: &mut Vec<String>) -> Result<Vec<Key>> {
+    let readable = || {
+        all.iter()
+            .filter_map(|it| Some((it, it.record.as_ref().ok()?.as_ref()?)))
     };
-    let newest = (records.iter().map(Recorded::revisions))
-        .max_by_key(|revisions| revisions.last().map(|last| last.started));
-    let bad: Option<Digest> = match newest.unwrap_or_default() {
-        [.., left, last]
-            if matches!(last.purpose, Purpose::Rollback { .. })
-                && records.iter().any(|record| holds(record, left.version)) =>
-        {
-            Some(left.version)
-        }
-        all => all.last().map(|last| last.version),
+    let is_rollback = |it: &Revision| matches!(it.purpose, Purpose::Rollback { .. });
+    let suspect = |record: &Record| {
+        let (before, first) = record.last_step()?;
+        let is_within_version = before.is_some_and(|it| it.version == first.version);
+        let version = before
+            .filter(|_| is_rollback(first))
+            .unwrap_or(first)
+            .version;
+        Some(Suspect {
+            version,
+            is_within_version,
+        })
     };
-    let holders = records
-        .iter()
-        .filter(move |record| bad.is_some_and(|bad| holds(record, bad)));
-    holders.map(|record| record.key)
+    let newest =
+        readable().max_by_key(|(_, record)| record.last_step().map(|(_, first)| first.started));
+    let Some((bad, (_, newest))) = newest.and_then(|it| Some((suspect(it.1)?, it.1.last_step()?)))
+    else {
+        return Ok(Vec::new());
+    };
+    let has_it = |record: &Record| match (record.last_step(), record.current()) {
+        (Some((_, first)), Some(last)) if is_rollback(first) && !last.outcome.is_success() => {
+            suspect(record) == Some(bad)
+        }
+        (Some((_, first)), _) if bad.is_within_version => {
+            !is_rollback(first) && suspect(record) == Some(bad)
+        }
+        (_, last) => last.is_some_and(|last| last.version == bad.version),
+    };
+    let (movable, stuck): (Vec<_>, Vec<_>) = readable()
+        .filter(|(_, record)| has_it(record))
+        .partition(|(_, record)| record.previous_good().is_some());
+    if movable.is_empty() {
+        let (app, version) = (&all[0].address.app, bad.version.short());
+        let message = if is_rollback(newest) {
+            format!("{app} has been rolled back from version {version} already")
+        } else {
+            format!("{app} has no earlier good revision to go back to")
+        };
+        return Err(Error::new(message).hint("name a version from `regatta history` with --to"));
+    }
+    let stay = |(release, _): &(&Recorded, _)| {
+        format!("{} stays, as it has had nothing else", release.address)
+    };
+    notes.extend(stuck.iter().map(stay));
+    Ok(movable.iter().map(|(release, _)| release.key).collect())
 }
 
 fn to_version(records: &[Recorded], start: &str) -> Vec<(Key, Result<Option<u32>>)> {

@@ -83,7 +83,7 @@ impl Fleet {
     }
 
     /// Whether the release's record has this name. On Docker hosts that is the Compose project's.
-    fn may_be_named(&self, key: Key, name: &str) -> bool {
+    pub fn may_be_named(&self, key: Key, name: &str) -> bool {
         let (app, target) = (
             &self.project.apps[key.app],
             &self.project.targets[key.target],

@@ -3,10 +3,13 @@
 //!
 //! The command line and the server both go through here. Nothing here prints.
 
+mod assessed;
 mod course;
 mod gates;
 mod history;
+pub mod json;
 mod leftovers;
+mod lookout;
 mod notice;
 mod open;
 mod outline;
@@ -15,6 +18,7 @@ mod render;
 mod run;
 mod selection;
 mod status;
+mod steps;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,24 +30,28 @@ use regatta_core::{Error, Result};
 use regatta_engine::{CancellationToken, Engine};
 use regatta_source::project::{Project, Vars};
 
+pub use crate::assessed::Assessed;
 pub use crate::course::{Course, Obstacle, Severity};
 pub use crate::gates::{Gated, Gating};
 pub use crate::history::{Destination, Recorded};
+pub use crate::lookout::Lookout;
 pub use crate::notice::{Listener, Notice};
 use crate::open::Connections;
-pub use crate::open::{Sources, endpoints};
+pub use crate::open::{Opened, Sources, endpoints};
 pub use crate::outline::Outline;
-pub use crate::plan::{Aim, Order, Planned, Rollout};
+pub use crate::plan::{Aim, Company, Order, Planned, Rollout};
 pub use crate::render::Rendering;
 pub use crate::run::{DEFAULT_TIMEOUT, Ended, Ending, Ran, Terms};
 pub use crate::selection::{Key, Selection};
-pub use crate::status::{Assessed, Overview};
+pub use crate::status::{Assessments, Overview};
+pub use crate::steps::{StepEvent, StepLabel, StepsTurn, WaveSteps};
 
+#[derive(Clone)]
 pub struct Fleet {
     pub project: Arc<Project>,
-    settings: Settings,
+    settings: Arc<Settings>,
     sources: Arc<Sources>,
-    connections: Connections,
+    connections: Arc<Connections>,
     caller: Caller,
 }
 
@@ -67,6 +75,11 @@ pub struct Settings {
     pub forget_hosts: Vec<String>,
     /// For hosts whose target names none.
     pub proxy_image: Option<String>,
+    /// The server applies it, from this commit if it follows a repository.
+    pub served: bool,
+    pub commit: Option<String>,
+    /// Without it, a wave that has steps is refused.
+    pub steps: Option<Arc<dyn WaveSteps>>,
 }
 
 #[derive(Clone)]
@@ -85,11 +98,32 @@ impl Fleet {
         caller: Caller,
     ) -> Self {
         Self {
-            connections: Connections::new(project.targets.len()),
+            connections: Arc::new(Connections::new(project.targets.len())),
             project: Arc::new(project),
-            settings,
+            settings: Arc::new(settings),
             sources,
             caller,
+        }
+    }
+
+    /// The same fleet, for work that has an actor, a listener or an end of its own.
+    #[must_use]
+    pub fn called_by(&self, caller: Caller) -> Self {
+        Self {
+            caller,
+            ..self.clone()
+        }
+    }
+
+    /// Takes up the open connections of the fleet that an earlier state of the project made.
+    pub fn succeed(&self, earlier: &Self) {
+        let (ours, theirs) = (&self.project.targets, &earlier.project.targets);
+        for (at, target) in ours.iter().enumerate() {
+            if let Ok(was) = theirs.binary_search_by(|it| it.name.cmp(&target.name))
+                && theirs[was].access == target.access
+            {
+                self.connections.take_up(at, &earlier.connections, was);
+            }
         }
     }
 
@@ -113,11 +147,27 @@ impl Fleet {
     }
 
     /// Has the targets that did not answer asked again.
-    pub async fn forget_outages(&self) {
-        self.connections.forget_outages().await;
+    pub fn forget_outages(&self) {
+        self.connections.forget_outages();
     }
 
-    fn engine<'a>(&'a self, driver: &'a dyn Driver) -> Engine<'a> {
+    /// The same fleet, with other variables.
+    #[must_use]
+    pub fn with_vars(&self, vars: Vars) -> Self {
+        let mut fleet = self.clone();
+        Arc::make_mut(&mut fleet.settings).vars = vars;
+        fleet
+    }
+
+    pub fn vars(&self) -> &Vars {
+        &self.settings.vars
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn engine<'a>(&'a self, driver: &'a dyn Driver) -> Engine<'a> {
         Engine {
             driver,
             reporter: &*self.caller.listener,

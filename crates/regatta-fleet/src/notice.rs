@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use regatta_core::plan::Address;
 use regatta_engine::Reporter;
 
-use crate::{Ending, Planned};
+use crate::{Ending, Planned, StepEvent, StepLabel};
 
 #[derive(Clone, Copy)]
 pub enum Notice<'a> {
@@ -17,6 +17,13 @@ pub enum Notice<'a> {
         app: &'a str,
         wave: &'a str,
         targets: usize,
+    },
+    /// From a step before or after a wave.
+    Step {
+        app: &'a str,
+        wave: &'a str,
+        label: StepLabel<'a>,
+        event: StepEvent<'a>,
     },
     Soaking {
         release: &'a Address,
@@ -35,6 +42,8 @@ pub enum Notice<'a> {
     RollingBack {
         app: &'a str,
     },
+    /// It has the version that is being taken back, but is outside the selection.
+    Spared(&'a Address),
     /// What a release is about to do in order to go back.
     Undoing(&'a Planned),
     Undone {

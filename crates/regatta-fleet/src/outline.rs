@@ -42,6 +42,8 @@ pub struct Outline {
 #[derive(Default)]
 pub struct Past {
     pub has_failed: bool,
+    /// It has at least begun to change to this version.
+    pub has_begun: bool,
     /// The version of the last revision that succeeded.
     pub settled: Option<Digest>,
     /// The target is to get other inputs than it has, as opposed to a repair.
@@ -63,6 +65,7 @@ impl Outline {
         let created = new.filter_map(|change| change.entry.as_ref()?.digest);
         let past = |record: &Record| Past {
             has_failed: record.has_failed_at(plan.version),
+            has_begun: record.has_changed_to(plan.version),
             settled: (record.revisions.iter())
                 .rfind(|revision| revision.outcome.is_success())
                 .map(|revision| revision.version),

@@ -1,6 +1,6 @@
 //! Which releases of a project a command is about.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use regatta_core::printable::listed;
 use regatta_core::selector::Selector;
@@ -23,6 +23,8 @@ pub struct Selection {
     /// Whether any were picked, as opposed to all being meant.
     pub names_apps: bool,
     pub names_targets: bool,
+    /// Releases that are left out although their app and their target are picked.
+    pub except: HashSet<Key>,
 }
 
 impl Selection {
@@ -42,8 +44,34 @@ impl Selection {
             })?,
             names_apps: !apps.is_empty(),
             names_targets: !targets.is_empty(),
+            except: HashSet::new(),
         };
         Ok(selection)
+    }
+
+    pub fn everything(project: &Project) -> Self {
+        Self {
+            apps: (0..project.apps.len()).collect(),
+            targets: (0..project.targets.len()).collect(),
+            names_apps: false,
+            names_targets: false,
+            except: HashSet::new(),
+        }
+    }
+
+    /// Just these releases.
+    pub fn of(keys: &HashSet<Key>) -> Self {
+        let apps: BTreeSet<usize> = keys.iter().map(|key| key.app).collect();
+        let targets: BTreeSet<usize> = keys.iter().map(|key| key.target).collect();
+        let all =
+            (apps.iter()).flat_map(|&app| targets.iter().map(move |&target| Key { target, app }));
+        Self {
+            except: all.filter(|key| !keys.contains(key)).collect(),
+            apps,
+            targets,
+            names_apps: true,
+            names_targets: true,
+        }
     }
 
     /// App by app, and within an app by target.
@@ -53,11 +81,17 @@ impl Selection {
             let picked = targets.filter(|target| self.targets.contains(target));
             picked.map(move |&target| Key { target, app })
         };
-        self.apps.iter().flat_map(of).collect()
+        self.apps
+            .iter()
+            .flat_map(of)
+            .filter(|key| !self.except.contains(key))
+            .collect()
     }
 
     pub fn has(&self, key: Key) -> bool {
-        self.apps.contains(&key.app) && self.targets.contains(&key.target)
+        self.apps.contains(&key.app)
+            && self.targets.contains(&key.target)
+            && !self.except.contains(&key)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::kubeconfig::Context;
 use crate::marks::{Owner, dns_label};
 use crate::metadata::{Metadata, Partial};
 use crate::release::Release;
-use crate::shared::{Records, Shared};
+use crate::shared::Shared;
 use crate::{helm, store};
 
 pub struct Cluster {
@@ -96,14 +96,14 @@ impl Cluster {
 
     /// The same connection, on which the releases of `apps` read together, once, until
     /// [`Self::stop_sharing`].
-    pub fn sharing(&self, apps: Vec<String>) -> Arc<Self> {
+    pub fn sharing(&self, project: &str, apps: Vec<String>) -> Arc<Self> {
         Arc::new(Self {
             name: self.name.clone(),
             api: Arc::clone(&self.api),
             default_namespace: self.default_namespace.clone(),
             discovery: Arc::clone(&self.discovery),
             version: Arc::clone(&self.version),
-            shared: Some(Arc::new(Shared::new(apps))).into(),
+            shared: Some(Arc::new(Shared::new(project, apps))).into(),
             helm_releases: helm::Releases::default(),
         })
     }
@@ -112,9 +112,12 @@ impl Cluster {
         *self.shared.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
-    /// Every readable record with its namespace, while reads are shared and the user may list them.
+    /// The project's readable records, each with its namespace, while reads are shared and the user may list them.
     pub async fn records(&self) -> Result<Vec<(String, Record)>> {
-        let all = self.shared_records().await?.unwrap_or_default();
+        let Some(shared) = self.shared() else {
+            return Ok(Vec::new());
+        };
+        let all = shared.of_project(&self.api).await?.unwrap_or_default();
         let readable = all.iter().filter_map(|(owner, stored)| {
             Some((
                 owner.namespace.clone(),
@@ -230,14 +233,20 @@ impl Cluster {
     }
 
     pub(crate) async fn stored(&self, owner: &Owner) -> Result<Option<Stored>> {
-        match self.shared_records().await? {
+        let Some(shared) = self.shared() else {
+            return store::read(&self.api, owner).await;
+        };
+        match shared.around(&self.api, owner).await? {
             Some(all) => all.get(owner).cloned().transpose(),
             None => store::read(&self.api, owner).await,
         }
     }
 
     async fn namespaces_with_record(&self, app: &str) -> Result<Vec<String>> {
-        let Some(all) = self.shared_records().await? else {
+        let Some(shared) = self.shared() else {
+            return store::namespaces_with_record(&self.api, app).await;
+        };
+        let Some(all) = shared.namesakes(&self.api, app).await? else {
             return store::namespaces_with_record(&self.api, app).await;
         };
         let owners = all.keys().filter(|owner| owner.app == app);
@@ -265,13 +274,6 @@ impl Cluster {
             Ok(listing) => Ok(listing.items.into_iter().map(|it| it.metadata).collect()),
             Err(Failure::Refused(_)) => Ok(Vec::new()),
             Err(failure) => Err(failure.into()),
-        }
-    }
-
-    async fn shared_records(&self) -> Result<Option<Records>> {
-        match self.shared() {
-            Some(shared) => shared.records(&self.api).await,
-            None => Ok(None),
         }
     }
 

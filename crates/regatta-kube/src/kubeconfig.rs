@@ -83,6 +83,16 @@ impl Contexts {
         Ok(Context { name, config })
     }
 
+    /// The cluster that this process runs in or, outside a pod, that of the current context.
+    pub async fn home(&self) -> Result<Context> {
+        if let Ok(config) = Config::incluster() {
+            let name = IN_CLUSTER.to_owned();
+            return Ok(Context { name, config });
+        }
+        let current = self.matching(&[])?.concat();
+        self.context(&current, &current).await
+    }
+
     fn lacks(&self, problem: &str) -> Error {
         match (&self.0, &self.names()[..]) {
             (None, _) => Error::new("there is no kubeconfig")

@@ -7,8 +7,8 @@ use regatta_core::path::FieldPath;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-const APP: &str = "regatta.dev/app";
-const NAMESPACE: &str = "regatta.dev/namespace";
+pub const APP: &str = "regatta.dev/app";
+pub const NAMESPACE: &str = "regatta.dev/namespace";
 const MANAGER_PREFIX: &str = "regatta/";
 const STEP_PREFIX: &str = "regatta-workflow/";
 const LONGEST_MANAGER: usize = 128;

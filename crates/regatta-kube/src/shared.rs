@@ -21,24 +21,50 @@ pub type Records = Arc<HashMap<Owner, Result<Stored>>>;
 type Objects = Arc<HashMap<Owner, Vec<Metadata>>>;
 
 pub struct Shared {
+    project: String,
     apps: Vec<String>,
-    records: Memo<(), Option<Records>>,
+    records: Memo<String, Option<Records>>,
     objects: Memo<String, Option<Objects>>,
 }
 
 impl Shared {
-    pub fn new(apps: Vec<String>) -> Self {
+    pub fn new(project: &str, apps: Vec<String>) -> Self {
         Self {
+            project: project.to_owned(),
             apps,
             records: Memo::default(),
             objects: Memo::default(),
         }
     }
 
-    /// Every record on the cluster.
-    pub async fn records(&self, api: &Api) -> Result<Option<Records>> {
-        let list = async { unless_refused(store::all(api).await.map(Arc::new)) };
-        self.records.get((), list).await
+    pub async fn of_project(&self, api: &Api) -> Result<Option<Records>> {
+        self.records(api, format!("{}={}", store::PROJECT, self.project))
+            .await
+    }
+
+    /// Every record that has the name of `app`, whatever its project. `None` for a stranger.
+    pub async fn namesakes(&self, api: &Api, app: &str) -> Result<Option<Records>> {
+        if !self.apps.iter().any(|known| known == app) {
+            return Ok(None);
+        }
+        self.records(
+            api,
+            format!("{} in ({})", store::RECORD_OF, self.apps.join(",")),
+        )
+        .await
+    }
+
+    /// Records among which that of `owner` is, if it has one.
+    pub async fn around(&self, api: &Api, owner: &Owner) -> Result<Option<Records>> {
+        match self.of_project(api).await? {
+            Some(ours) if !ours.contains_key(owner) => self.namesakes(api, &owner.app).await,
+            found => Ok(found),
+        }
+    }
+
+    async fn records(&self, api: &Api, selector: String) -> Result<Option<Records>> {
+        let list = async { unless_refused(store::all(api, selector.clone()).await.map(Arc::new)) };
+        self.records.get(selector.clone(), list).await
     }
 
     /// The objects of one kind that have the marks of `owner`, in any namespace.

@@ -21,7 +21,8 @@ use crate::discovery::Resource;
 use crate::marks::Owner;
 use crate::metadata::{Metadata, Partial};
 
-const RECORD_OF: &str = "regatta.dev/record";
+pub const RECORD_OF: &str = "regatta.dev/record";
+pub const PROJECT: &str = "regatta.dev/project";
 const REVISION_OF: &str = "regatta.dev/revision-of";
 const REVISION: &str = "regatta.dev/revision";
 const PARTS: &str = "regatta.dev/parts";
@@ -50,8 +51,8 @@ pub async fn read(api: &Api, owner: &Owner) -> Result<Option<Stored>> {
     read.await.map_err(|error| unreadable(owner, error))
 }
 
-pub async fn all(api: &Api) -> Result<HashMap<Owner, Result<Stored>>, Failure> {
-    let request = Request::get(secrets().collection("")).query("labelSelector", RECORD_OF);
+pub async fn all(api: &Api, selector: String) -> Result<HashMap<Owner, Result<Stored>>, Failure> {
+    let request = Request::get(secrets().collection("")).query("labelSelector", selector);
     let entry = |secret: Secret| {
         let owner = Owner {
             app: secret.metadata.labels.get(RECORD_OF)?.clone(),
@@ -73,6 +74,10 @@ pub async fn claims(api: &Api, owner: &Owner) -> Option<Vec<ObjectId>> {
     let stored = read(api, owner).await.ok()?;
     let inventory = stored.into_iter().flat_map(|it| it.record.inventory);
     Some(inventory.filter(|it| !it.kept).map(|it| it.id).collect())
+}
+
+pub fn record_in(secret: Value) -> Option<Record> {
+    Some(stored(serde_json::from_value(secret).ok()?).ok()?.record)
 }
 
 fn stored(secret: Secret) -> Result<Stored> {
@@ -101,12 +106,11 @@ pub async fn swap(
             .hint("split the release into several apps")
             .into());
     }
-    let mut secret = secret(
-        &record_name(owner),
-        "record",
-        &json!({RECORD_OF: owner.app}),
-        &packed,
-    );
+    let mut labels = json!({RECORD_OF: owner.app});
+    if let Some(project) = &record.project {
+        labels[PROJECT] = project.as_str().into();
+    }
+    let mut secret = secret(&record_name(owner), "record", &labels, &packed);
     let request = match expected {
         None => Request::create(
             secrets().collection(&owner.namespace),

@@ -5,4 +5,12 @@
 
 pub mod board;
 pub mod desk;
+mod log;
+mod notify;
+pub mod origin;
+mod reconcile;
+pub mod replicas;
+mod server;
 pub mod web;
+
+pub use crate::server::{Options, run};

@@ -71,6 +71,21 @@ impl Invocation {
         finished.unwrap_or_else(|| Err(Error::new("interrupted; nothing was changed")))
     }
 
+    /// Fails unless a person says yes.
+    pub async fn confirm(&self, question: &str) -> Result<()> {
+        if !self.has_person() {
+            return Err(Error::usage(
+                "there is no terminal to ask for confirmation, so nothing was changed",
+            )
+            .hint("pass --yes to make these changes"));
+        }
+        let answer = terminal::ask(&format!("\n{question}? [y/N] ")).await?;
+        match answer.to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Error::new("not confirmed; nothing was changed")),
+        }
+    }
+
     /// A name is never guessed from a folder: two projects would prune each other's objects.
     pub async fn app(&self, release: &arguments::Release) -> Result<String> {
         let name = match &release.app[..] {

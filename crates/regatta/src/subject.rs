@@ -292,6 +292,7 @@ impl Invocation {
             allow_swarm: flags.docker.allow_swarm,
             forget_hosts: flags.docker.forget_host.clone(),
             proxy_image: flags.docker.proxy_image.clone(),
+            ..abilities()
         };
         project.check_vars(&settings.vars)?;
         let selection = Selection::new(&project, apps, &flags.target)?;
@@ -300,6 +301,14 @@ impl Invocation {
             self.remember(fleet.address(Key { target: 0, app: 0 }));
         }
         Ok(Subject { fleet, selection })
+    }
+}
+
+/// What every fleet of this program is given, whatever the command.
+pub fn abilities() -> Settings {
+    Settings {
+        steps: Some(Arc::new(regatta_workflow::Waves)),
+        ..Settings::default()
     }
 }
 

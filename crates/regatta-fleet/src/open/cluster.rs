@@ -20,8 +20,8 @@ impl Visit<'_> {
             let connections = &self.fleet.connections;
             let cluster =
                 Box::pin(connections.cluster(self.target, self.place(), kubeconfig)).await?;
-            let view = match &self.sharers {
-                Some(apps) => cluster.sharing(apps.clone()),
+            let view = match self.fleet.project.name.as_ref().zip(self.sharers.as_ref()) {
+                Some((project, apps)) => cluster.sharing(project, apps.clone()),
                 None => Arc::clone(&cluster),
             };
             Ok((cluster, view))

@@ -17,10 +17,21 @@ pub struct Connections {
     links: Vec<Mutex<Link>>,
 }
 
+#[derive(Clone)]
 enum Link {
     Kept(Arc<Cluster>),
     Lent(Weak<Cluster>),
     Down(Error),
+}
+
+impl Link {
+    fn after(at: usize, connected: &Result<Arc<Cluster>>) -> Self {
+        match connected {
+            Ok(cluster) if at < MOST_KEPT_OPEN => Self::Kept(Arc::clone(cluster)),
+            Ok(cluster) => Self::Lent(Arc::downgrade(cluster)),
+            Err(error) => Self::Down(error.clone()),
+        }
+    }
 }
 
 impl Connections {
@@ -51,12 +62,26 @@ impl Connections {
             }
         }
         let connected = self.connect(target, kubeconfig).await;
-        *link = match &connected {
-            Ok(cluster) if at < MOST_KEPT_OPEN => Link::Kept(Arc::clone(cluster)),
-            Ok(cluster) => Link::Lent(Arc::downgrade(cluster)),
-            Err(error) => Link::Down(error.clone()),
-        };
+        *link = Link::after(at, &connected);
         connected
+    }
+
+    /// Connects again. Meanwhile the others get the answer that there was.
+    pub async fn renew(
+        &self,
+        at: usize,
+        target: &Target,
+        kubeconfig: Option<&Path>,
+    ) -> Result<Arc<Cluster>> {
+        let connected = self.connect(target, kubeconfig).await;
+        *self.links[at].lock().await = Link::after(at, &connected);
+        connected
+    }
+
+    /// For Docker hosts: that they are down, or no longer are.
+    pub async fn note(&self, at: usize, outage: Option<&Error>) {
+        *self.links[at].lock().await =
+            outage.map_or(Link::Lent(Weak::new()), |it| Link::Down(it.clone()));
     }
 
     /// For Docker hosts, to which each release connects for itself.
@@ -70,15 +95,25 @@ impl Connections {
         }
         let connected = connecting.await;
         if let Err(error) = &connected {
-            *self.links[at].lock().await = Link::Down(error.clone());
+            self.note(at, Some(error)).await;
         }
         connected
     }
 
-    pub async fn forget_outages(&self) {
+    /// Not one that is still being made.
+    pub fn take_up(&self, at: usize, other: &Self, there: usize) {
+        if let (Ok(mut ours), Ok(theirs)) =
+            (self.links[at].try_lock(), other.links[there].try_lock())
+        {
+            *ours = theirs.clone();
+        }
+    }
+
+    pub fn forget_outages(&self) {
         for link in &self.links {
-            let mut link = link.lock().await;
-            if matches!(*link, Link::Down(_)) {
+            if let Ok(mut link) = link.try_lock()
+                && matches!(*link, Link::Down(_))
+            {
                 *link = Link::Lent(Weak::new());
             }
         }

@@ -131,6 +131,11 @@ impl Visit<'_> {
         Ok(records.into_iter().map(|it| (String::new(), it)).collect())
     }
 
+    /// Tries them, also if they have been down.
+    pub async fn reach_hosts(&self, hosts: &Hosts) -> Result<Release> {
+        Release::connect("", endpoints(hosts).await?, Settings::default()).await
+    }
+
     async fn connect(
         &self,
         app: &str,

@@ -54,6 +54,7 @@ pub struct Source {
     /// What could not be read. It is reported together with what the cluster finds in the rest.
     pub errors: Vec<Error>,
     pub timeout: Option<Duration>,
+    pub corrects_drift: bool,
 }
 
 /// What a release is opened with.
@@ -75,6 +76,16 @@ pub struct Visit<'a> {
 }
 
 impl Fleet {
+    /// A driver for a record that is no app's, such as that of a workflow.
+    pub async fn open_named(&self, target: usize, name: &str, namespace: &str) -> Result<Opened> {
+        let address = Address {
+            app: name.to_owned(),
+            target: self.project.targets[target].name.clone(),
+            namespace: namespace.to_owned(),
+        };
+        self.call_on(target).open_leftover(&address).await
+    }
+
     /// A visit that shares nothing, and so reads the target as it is now.
     pub(crate) fn call_on(&self, target: usize) -> Visit<'_> {
         Visit {
@@ -104,7 +115,7 @@ impl Fleet {
             apps.sort_unstable();
             let names = apps.iter().map(|&app| self.project.apps[app].name.clone());
             let mut visit = self.call_on(target);
-            visit.sharers = self.project.name.is_some().then(|| names.collect());
+            visit.sharers = Some(names.collect());
             Box::pin(work(&visit, &apps)).await
         };
         let visits = stream::iter(apps).map(visit);
@@ -195,22 +206,25 @@ impl<'a> Visit<'a> {
             project, sources, ..
         } = self.fleet;
         let (project, sources) = (Arc::clone(project), Arc::clone(sources));
-        let (target, vars, ignore) = (
-            self.target,
-            vars.clone(),
-            self.fleet.settings.ignore.clone(),
-        );
+        let (target, vars, settings) =
+            (self.target, vars.clone(), Arc::clone(&self.fleet.settings));
         blocking(move || {
             let (definition, renderer) = (&project.apps[app].definition, &sources.renderer);
             let mut recipe = definition.recipe(&project.targets[target], &vars, renderer)?;
             if !matches!(project.targets[target].access, Access::Hosts(_)) {
-                recipe.ignore.extend(ignore);
+                recipe.ignore.extend_from_slice(&settings.ignore);
             }
             let provenance = Provenance {
                 version: definition.version(&vars, renderer)?,
                 project: project.name.clone(),
                 vars: definition.vars(&vars),
                 chart: None,
+                placement: project
+                    .name
+                    .as_ref()
+                    .map(|_| project.targets[target].placement()),
+                served: settings.served,
+                commit: settings.commit.clone(),
                 has_secrets: !recipe.secrets.is_empty(),
             };
             Ok((Arc::new(recipe), provenance))
@@ -239,6 +253,7 @@ impl Source {
                 ..desired
             }),
             timeout: recipe.timeout,
+            corrects_drift: recipe.correct_drift,
             ..Self::default()
         }
     }

@@ -2,7 +2,7 @@
 
 mod planner;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -18,13 +18,13 @@ use regatta_core::{Error, Result};
 use regatta_engine::{Intent, Prepared, Request};
 use regatta_kube::{Foreseen, Opening};
 
-pub use self::planner::pause_of;
+pub use self::planner::target_pause;
 use self::planner::{Findings, Planner, by_release};
 use crate::course::{Course, dependencies};
 use crate::open::{Inputs, Opened, TARGETS_AT_ONCE, Visit};
 use crate::outline::{Lists, Outline};
-use crate::status::Assessed;
-use crate::{Destination, Fleet, Key, Selection};
+
+use crate::{Assessed, Destination, Fleet, Key, Selection};
 
 /// Going back and destroying wait for no gate, and no failure stops them.
 static AT_ONCE: LazyLock<Strategy> = LazyLock::new(|| Strategy {
@@ -64,6 +64,19 @@ pub struct Order {
     pub wants_health: bool,
     /// The plan will be saved, so it has to name its targets beyond doubt.
     pub wants_identity: bool,
+    pub company: Company,
+}
+
+/// What the releases outside the selection are to this rollout.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Company {
+    /// They have to be through wherever they come first.
+    #[default]
+    Witnesses,
+    /// Other processes are rolling them out right now, so they also take up a wave's `parallel`.
+    Partners,
+    /// They are not looked at.
+    None,
 }
 
 pub struct Rollout<'a> {
@@ -73,6 +86,7 @@ pub struct Rollout<'a> {
     pub courses: Vec<Course<'a>>,
     /// Releases that the project no longer has, and that stay.
     pub leftovers: Vec<Address>,
+    pub notes: Vec<String>,
     pub(crate) witnesses: HashMap<Key, Assessed>,
 }
 
@@ -94,42 +108,54 @@ impl Fleet {
     /// What fails for one release is in that release's outline.
     pub async fn plan(&self, selection: &Selection, order: Order) -> Result<Rollout<'_>> {
         let is_apply = order.aim == Aim::Apply;
+        if is_apply && !order.skips_gates {
+            self.check_steps(selection.apps.iter().copied())?;
+        }
         let mut keys = selection.keys(&self.project);
-        let mut revisions = HashMap::new();
+        let (mut revisions, mut notes) = (HashMap::new(), Vec::new());
         if let Aim::Rollback(destination) = &order.aim {
-            revisions = self.destinations(&keys, destination).await?;
+            revisions = self.destinations(&keys, destination, &mut notes).await?;
             keys.retain(|key| revisions.contains_key(key));
         }
         let selected: BTreeSet<Key> = keys.into_iter().collect();
-        let has_gates = is_apply && !order.skips_gates;
+        let has_gates = is_apply && !order.skips_gates && order.company != Company::None;
         let courses = self.courses(selection, &selected, is_apply, has_gates)?;
 
-        let (mut rules, mut visited) = (HashMap::new(), BTreeSet::new());
+        let (mut rules, mut others, mut visited) =
+            (HashMap::new(), HashMap::new(), BTreeSet::new());
         for (course, wave) in
             (courses.iter()).flat_map(|it| it.waves.iter().map(move |wave| (it, wave)))
         {
             visited.extend(course.keys(wave));
-            let own = course.keys(wave).filter(|key| selected.contains(key));
-            rules.extend(own.map(|key| (key, wave.rule)));
+            for key in course.keys(wave) {
+                let all = if selected.contains(&key) {
+                    &mut rules
+                } else {
+                    &mut others
+                };
+                all.insert(key, wave.rule);
+            }
         }
         if has_gates {
-            visited.extend(
-                selected
-                    .iter()
-                    .flat_map(|&key| dependencies(&self.project, key)),
-            );
+            let needs = selected
+                .iter()
+                .flat_map(|&key| dependencies(&self.project, key));
+            let needs: HashSet<_> = needs.collect();
+            visited.extend(needs.into_iter().flat_map(|need| need.keys(&self.project)));
         }
         let planner = Planner {
             fleet: self,
             order: &order,
             selection,
             rules: &rules,
+            others: &others,
             revisions,
             bindings: order.bindings.as_deref().map(by_release),
             lists: Lists::default(),
             objects_kept: AtomicUsize::new(0),
         };
-        let searched = selection.targets.iter().copied().filter(|_| is_apply);
+        let searched =
+            (selection.targets.iter().copied()).filter(|_| is_apply && !self.settings.served);
         let work = async |visit: &Visit<'_>, apps: &[usize]| planner.on_target(visit, apps).await;
         let mut all = Findings::default();
         for found in self.visit(visited, searched, work).await {
@@ -155,6 +181,7 @@ impl Fleet {
             leftovers: leftovers.into_iter().map(|it| it.address).collect(),
             courses,
             order,
+            notes,
         })
     }
 
@@ -215,7 +242,7 @@ impl Fleet {
             None => engine.plan(request, patience).await,
         };
         match request.intent {
-            Intent::Apply(_) => opened.source.complete(planned),
+            Intent::Apply(_) => opened.source.complete(planned).map(with_approved_deletion),
             _ => planned,
         }
     }
@@ -265,6 +292,16 @@ impl Rollout<'_> {
 }
 
 impl Planned {
+    /// A leftover has no wave and no app, but its target's pause and schedule hold for it too.
+    pub(crate) fn gate<'a>(&'a self, fleet: &'a Fleet, rule: Option<&'a Rule>) -> Gate<'a> {
+        Gate {
+            target: &fleet.project.targets[self.target],
+            rule: rule.unwrap_or(&AT_ONCE.rules[0]),
+            is_app_paused: self.app.is_some_and(|app| fleet.project.apps[app].paused),
+            inherited: self.inherited.as_ref(),
+        }
+    }
+
     pub fn refusal(&self) -> Option<&Error> {
         self.outline.as_ref().ok()?.refusal.as_ref()
     }
@@ -310,4 +347,14 @@ impl Planned {
             inherited: None,
         }
     }
+}
+
+fn with_approved_deletion(mut prepared: Prepared) -> Prepared {
+    let deletion = prepared
+        .record()
+        .and_then(|it| it.gates.deletion_in(prepared.plan.version));
+    if deletion.is_some_and(|it| it.approved_by.is_some()) {
+        prepared.plan.refusal = None;
+    }
+    prepared
 }

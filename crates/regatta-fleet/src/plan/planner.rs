@@ -20,10 +20,11 @@ use regatta_kube::Foreseen;
 use tokio::sync::OnceCell;
 
 use super::{Aim, Order, Planned};
+use crate::Assessed;
+use crate::assessed::Fallback;
 use crate::leftovers::Leftover;
 use crate::open::{Opened, Visit};
 use crate::outline::{Lists, Outline};
-use crate::status::Assessed;
 use crate::{Fleet, Key, Selection};
 
 /// Whole plans are kept for this many objects. The other releases are planned again at their turn.
@@ -36,6 +37,8 @@ pub struct Planner<'a> {
     pub selection: &'a Selection,
     /// The selected releases, each with its wave.
     pub rules: &'a HashMap<Key, &'a Rule>,
+    /// The others in their waves.
+    pub others: &'a HashMap<Key, &'a Rule>,
     pub revisions: HashMap<Key, Result<Option<u32>>>,
     pub bindings: Option<HashMap<(&'a str, &'a str), Vec<&'a Binding>>>,
     pub lists: Lists,
@@ -63,16 +66,28 @@ impl Planner<'_> {
         } else {
             Vec::new()
         };
-        let pause = pause_of(Scope::Target, records.iter().map(|(_, record)| record));
+        let pause = target_pause(
+            &visit.place().name,
+            records.iter().map(|(_, record)| record),
+        );
 
         let slots: BTreeMap<usize, Slot> = own.iter().map(|&app| (app, Slot::new())).collect();
         let plans = join_all(own.iter().map(|&app| self.slot(visit, &slots, app, pause)));
         let witness = async |&app: &usize| {
-            let is_rolling = self.selection.apps.contains(&app);
-            (
+            let is_given = self.selection.apps.contains(&app) || self.fleet.settings.served;
+            let fallback = if is_given {
+                Fallback::None
+            } else {
+                Fallback::Recorded
+            };
+            let (key, mut seen) = (
                 visit.key(app),
-                visit.assess(app, !is_rolling, None, Depth::Quick).await,
-            )
+                visit.assess(app, fallback, Depth::Quick).await,
+            );
+            if let Some(rule) = self.others.get(&key) {
+                seen.consider(&self.fleet.gate(key, rule, pause), true);
+            }
+            (key, seen)
         };
         let (_, witnesses) = futures::join!(plans, join_all(others.iter().map(witness)));
         let planned = slots.into_values().filter_map(Slot::into_inner);
@@ -85,7 +100,9 @@ impl Planner<'_> {
             .filter(|planned| planned.outline.is_ok())
             .filter_map(|planned| Some((planned.app?, &planned.address)))
             .collect();
-        found.leftovers = visit.unclaimed(self.selection, records, &known);
+        if !self.fleet.settings.served {
+            found.leftovers = visit.unclaimed(self.selection, records, &known);
+        }
         found
     }
 
@@ -141,12 +158,10 @@ impl Planner<'_> {
                 return None;
             }
         };
-        if let Some(key) = planned.key() {
-            let gate = self
-                .fleet
-                .gate(key, self.rules[&key], planned.inherited.as_ref());
-            outline.hold = self.order.hold(&gate, &opened, &prepared);
-        }
+        let rule = planned.key().map(|key| self.rules[&key]);
+        outline.hold = self
+            .order
+            .hold(&planned.gate(self.fleet, rule), &opened, &prepared);
         let brought = brought_by(&prepared);
         let size = prepared.plan.inventory.len();
         let has_room = self.order.patience.is_some()
@@ -217,7 +232,7 @@ impl Planner<'_> {
 }
 
 impl Findings {
-    /// A target that has joined a paused app is paused too.
+    /// A pause of an app also holds a target that has joined it since, or could not be reached then.
     pub fn spread_app_pauses(&mut self) {
         let planned = self.planned.iter().filter_map(|planned| {
             Some((planned.app?, &planned.outline.as_ref().ok()?.past.pauses))
@@ -235,7 +250,7 @@ impl Findings {
         for planned in &mut self.planned {
             if let Some(pause) = planned.app.and_then(|app| pauses.get(&app))
                 && let Ok(outline) = &mut planned.outline
-                && outline.live.is_none()
+                && !outline.changes().is_empty()
             {
                 outline.hold = Some(Hold::Paused(pause.clone()));
                 planned.inherited = Some(pause.clone());
@@ -244,9 +259,13 @@ impl Findings {
     }
 }
 
-pub fn pause_of<'a>(scope: Scope, records: impl Iterator<Item = &'a Record>) -> Option<&'a Pause> {
+/// The pause of the whole target `name`, in any of `records`.
+pub fn target_pause<'a>(
+    name: &str,
+    records: impl Iterator<Item = &'a Record>,
+) -> Option<&'a Pause> {
     let mut pauses = records.flat_map(|record| &record.gates.pauses);
-    pauses.find(|pause| pause.scope == scope)
+    pauses.find(|pause| pause.scope == Scope::Target && pause.target == name)
 }
 
 pub fn by_release(bindings: &[Binding]) -> HashMap<(&str, &str), Vec<&Binding>> {

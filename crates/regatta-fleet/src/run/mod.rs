@@ -5,23 +5,26 @@
 
 mod ending;
 mod recovery;
+mod steps;
 mod turn;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use regatta_core::driver::Depth;
 use regatta_core::graph::{Graph, NodeId};
 use regatta_core::wave::{Budget, OnFailure, Prospect, Wave};
 use regatta_core::{Error, Result};
 use regatta_engine::{CancellationToken, Waiting, runner};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
 
 pub use self::ending::{Ended, Ending, Ran};
 pub use self::turn::DEFAULT_TIMEOUT;
-use crate::course::{Course, Obstacle, Severity, dependencies};
-use crate::{Aim, Fleet, Key, Notice, Planned, Rollout};
+use crate::assessed::Fallback;
+use crate::course::{Course, Need, Obstacle, Severity, dependencies, dependents};
+use crate::{Aim, Company, Fleet, Key, Notice, Outline, Planned, Rollout};
 
 /// Releases that are being changed or waited for, whatever their waves allow.
 const MOST_AT_ONCE: usize = 512;
@@ -44,6 +47,8 @@ pub struct Terms {
 enum Node {
     Release(Seat),
     Soak(Seat),
+    /// The steps after a wave, by its leg.
+    After(usize),
     /// The end of the first `size` targets of a wave.
     Gate {
         leg: usize,
@@ -65,8 +70,16 @@ struct Leg<'a> {
     course: &'a Course<'a>,
     wave: &'a Wave<'a>,
     slots: Semaphore,
+    /// With partners: the first position that may not start yet.
+    frontier: Option<usize>,
     /// Whether this wave or a later one has changes, so that its soak proves something.
     is_under_way: bool,
+    /// Whether a later one has.
+    is_followed: bool,
+    /// What came of the steps before it.
+    before: OnceCell<Result<()>>,
+    /// Ends its soaks when a step has failed, and its steps when it has lost its health.
+    halt: CancellationToken,
 }
 
 #[derive(Default)]
@@ -77,6 +90,12 @@ struct Tally {
     shut: HashMap<usize, Obstacle>,
     budgets: Vec<Budget>,
     begun: HashSet<usize>,
+    /// By app, once all of it has ended: the first obstacle among its releases.
+    of_apps: HashMap<usize, Option<Obstacle>>,
+    /// Releases that had worked at this version, and were found broken.
+    broken_by_others: HashSet<usize>,
+    /// Apps of which a step before or after a wave has failed.
+    stopped_by_steps: HashSet<usize>,
 }
 
 struct Run<'a> {
@@ -86,8 +105,7 @@ struct Run<'a> {
     started: Instant,
     /// Positions among the rollout's releases.
     planned: HashMap<Key, usize>,
-    /// The releases that each has to wait for.
-    needs: HashMap<Key, Vec<Key>>,
+
     legs: Vec<Leg<'a>>,
     slots: Semaphore,
     tally: Mutex<Tally>,
@@ -118,12 +136,23 @@ impl Fleet {
         )
         .await;
         let mut undone = run.recover().await;
+        run.withdraw_approvals(&undone).await;
         let mut endings = std::mem::take(&mut run.tally().endings);
         let ended = |at| Ended {
             ending: endings.remove(&at).unwrap_or(Ending::Untouched),
             undone: undone.remove(&at),
         };
         Ok((0..rollout.releases.len()).map(ended).collect())
+    }
+}
+
+impl Leg<'_> {
+    fn crowding(&self, seat: Seat, release: &Planned) -> Option<Obstacle> {
+        let is_behind =
+            release.has_changes() && self.frontier.is_some_and(|it| seat.position >= it);
+        is_behind.then(|| {
+            Obstacle::delay(&release.address, "earlier targets of its wave go first").general()
+        })
     }
 }
 
@@ -137,6 +166,17 @@ impl Rollout<'_> {
             let changes = |wave: &&Wave| course.keys(wave).any(|key| changing.contains(&key));
             course.waves.iter().filter(changes).count() > 1
         };
+        let with_steps = self.courses.iter().find_map(|course| {
+            let mut waves = course.waves.iter().filter(|wave| wave.rule.has_steps());
+            waves.find(|wave| course.keys(wave).any(|key| changing.contains(&key)))
+        });
+        if let Some(wave) = with_steps.filter(|_| !self.order.skips_gates) {
+            let name = &wave.rule.name;
+            return Err(
+                Error::usage(format!("--no-wait would pass by the steps of wave {name}"))
+                    .hint("leave it out, or pass --skip-gates"),
+            );
+        }
         if self.order.skips_gates || !self.courses.iter().any(spans_waves) {
             return Ok(());
         }
@@ -153,23 +193,12 @@ impl<'a> Run<'a> {
         let planned: HashMap<Key, usize> = positions
             .filter_map(|(at, it)| Some((it.key()?, at)))
             .collect();
-        let mut needs = HashMap::<Key, Vec<Key>>::new();
-        for &key in planned.keys() {
-            for first in dependencies(&fleet.project, key) {
-                match rollout.order.aim {
-                    Aim::Apply => needs.entry(key).or_default().push(first),
-                    Aim::Destroy => needs.entry(first).or_default().push(key),
-                    Aim::Rollback(_) => {}
-                }
-            }
-        }
         let mut run = Self {
             fleet,
             rollout,
             terms,
             started: Instant::now(),
             planned,
-            needs,
             legs: Vec::new(),
             slots: Semaphore::new(MOST_AT_ONCE),
             tally: Mutex::default(),
@@ -180,6 +209,12 @@ impl<'a> Run<'a> {
                     .is_some_and(|it| it.outline.as_ref().is_ok_and(|it| it.writes))
             };
             let last = (course.waves.iter()).rposition(|wave| course.keys(wave).any(writes));
+            // Others roll out the waves that this course leaves off, and rely on these soaks.
+            let last = match rollout.order.company {
+                Company::Witnesses => last,
+                Company::Partners => Some(course.waves.len()),
+                Company::None => None,
+            };
             for (at, wave) in course.waves.iter().enumerate() {
                 let prospects: Vec<_> = course.keys(wave).map(|key| run.prospect(key)).collect();
                 run.tally().budgets.push(Budget::new(wave, &prospects));
@@ -187,7 +222,11 @@ impl<'a> Run<'a> {
                     course,
                     wave,
                     slots: Semaphore::new(wave.parallel),
+                    frontier: run.frontier(course, wave),
                     is_under_way: last.is_some_and(|last| at <= last),
+                    is_followed: last.is_some_and(|last| at < last),
+                    before: OnceCell::new(),
+                    halt: fleet.caller.cancel.child_token(),
                 });
             }
         }
@@ -214,17 +253,19 @@ impl<'a> Run<'a> {
                     graph.require(gate, [soak]);
                     releases.insert(seat.key, release);
                 }
+                if size == seats.len() && !wave.rule.after.is_empty() {
+                    let after = graph.add(Node::After(leg));
+                    graph.require(after, partition.iter().map(|seat| releases[&seat.key]));
+                    graph.require(gate, [after]);
+                }
             }
         }
-        for (key, needs) in &self.needs {
-            if let Some(&node) = releases.get(key) {
-                graph.require(
-                    node,
-                    needs
-                        .iter()
-                        .filter_map(|first| releases.get(first).copied()),
-                );
-            }
+        for (&key, &node) in &releases {
+            let first = |need| match need {
+                Need::Release(key) => releases.get(&key),
+                Need::App(app) => gates.get(&app),
+            };
+            graph.require(node, self.needs(key).into_iter().filter_map(first).copied());
         }
         for at in
             (0..self.rollout.releases.len()).filter(|&at| self.rollout.releases[at].app.is_none())
@@ -249,13 +290,20 @@ impl<'a> Run<'a> {
                     && self.terms.waiting == Waiting::ForHealth
                     && !self.rollout.order.skips_gates
                     && !self.tally().obstacles.contains_key(&seat.key);
+                if self.terms.waiting == Waiting::No {
+                    Box::pin(self.look_back(seat)).await;
+                }
                 if let Some((soak, &at)) = wave.rule.soak.zip(self.planned.get(&seat.key))
                     && is_proving
                     && let Some(ending) = Box::pin(self.soak(seat, at, soak)).await
                 {
                     self.settle(seat, at, ending);
+                    if !wave.rule.after.is_empty() && self.has_failed(seat.leg) {
+                        self.legs[seat.leg].halt.cancel();
+                    }
                 }
             }
+            Node::After(leg) => Box::pin(self.steps_after(leg)).await,
             Node::Gate { leg, size } => {
                 let (Leg { course, wave, .. }, mut tally) = (&self.legs[leg], self.tally());
                 let keys = course.keys(wave).take(size);
@@ -285,12 +333,24 @@ impl<'a> Run<'a> {
 
     async fn admit(&self, seat: Seat, at: usize) {
         let release = &self.rollout.releases[at];
+        if let (true, Ok(outline), Some(refusal)) = (
+            self.fleet.settings.served,
+            &release.outline,
+            release.refusal(),
+        ) {
+            let asked = Box::pin(self.ask(release, outline, refusal.summary())).await;
+            return self.settle(seat, at, asked.unwrap_or_else(Ending::Failed));
+        }
         if let Some(error) = release.outline.as_ref().err().or(release.refusal()) {
             return self.settle(seat, at, Ending::Failed(error.clone()));
         }
         let _slot = self.legs[seat.leg].slots.acquire().await;
         let Some(obstacle) = self.obstacle(seat, release) else {
             let ending = Box::pin(self.turn(at, Some(seat))).await;
+            let had_worked = |it: &Outline| !it.past.is_new && it.past.settled == Some(it.version);
+            if ending.error().is_some() && release.outline.as_ref().is_ok_and(had_worked) {
+                self.tally().broken_by_others.insert(at);
+            }
             return self.settle(seat, at, ending);
         };
         self.tally().obstacles.insert(seat.key, obstacle.clone());
@@ -310,24 +370,66 @@ impl<'a> Run<'a> {
         if self.terms.waiting == Waiting::DryRun {
             return None;
         }
-        let tally = self.tally();
-        let of = |key: &Key| match self.rollout.witnesses.get(key) {
+        let Tally {
+            obstacles,
+            shut,
+            budgets,
+            of_apps,
+            ..
+        } = &mut *self.tally();
+        let of = |key: Key| match self.rollout.witnesses.get(&key) {
             Some(witness) => witness.obstacle(None),
-            None => tally.obstacles.get(key).cloned(),
+            None => obstacles.get(&key).cloned(),
+        };
+        let needed = |need: Need| match need {
+            Need::Release(key) => of(key),
+            Need::App(app) => (of_apps.entry(app))
+                .or_insert_with(|| need.keys(&self.fleet.project).find_map(of))
+                .clone(),
         };
         let spent = || {
-            let (Leg { course, wave, .. }, budget) =
-                (&self.legs[seat.leg], &tally.budgets[seat.leg]);
+            let (Leg { course, wave, .. }, budget) = (&self.legs[seat.leg], &budgets[seat.leg]);
             let is_barred = release.has_changes() && !budget.admits(seat.position);
             let culprit = course
                 .keys(wave)
                 .nth(budget.culprit().filter(|_| is_barred)?)?;
             let earlier = || Obstacle::failure(&self.fleet.address(culprit), "in an earlier run");
-            Some(of(&culprit).unwrap_or_else(earlier))
+            Some(of(culprit).unwrap_or_else(earlier))
         };
-        (tally.shut.get(&seat.key.app).cloned())
-            .or_else(|| self.needs.get(&seat.key)?.iter().find_map(of))
+        (shut.get(&seat.key.app).cloned())
+            .or_else(|| self.needs(seat.key).into_iter().find_map(needed))
             .or_else(spent)
+            .or_else(|| self.legs[seat.leg].crowding(seat, release))
+    }
+
+    fn needs(&self, key: Key) -> Vec<Need> {
+        match self.rollout.order.aim {
+            Aim::Apply => dependencies(&self.fleet.project, key).collect(),
+            Aim::Destroy => dependents(&self.fleet.project, key).collect(),
+            Aim::Rollback(_) => Vec::new(),
+        }
+    }
+
+    /// Without a wait, a wave that has nothing left to do still has to work before the next one goes.
+    async fn look_back(&self, seat: Seat) {
+        let Leg {
+            wave, is_followed, ..
+        } = &self.legs[seat.leg];
+        let is_own =
+            self.planned.contains_key(&seat.key) && !self.tally().obstacles.contains_key(&seat.key);
+        if *is_followed && is_own && !self.rollout.order.skips_gates {
+            let (_slot, visit) = (
+                self.slots.acquire().await,
+                self.fleet.call_on(seat.key.target),
+            );
+            let found = visit
+                .assess(seat.key.app, Fallback::None, Depth::Quick)
+                .await;
+            let found = found.obstacle(Some(wave.rule));
+            self.tally()
+                .obstacles
+                .extend(found.map(|it| (seat.key, it)));
+        }
     }
 
     /// A release that is not selected counts as it stands.
@@ -342,12 +444,42 @@ impl<'a> Run<'a> {
             .extend(found.map(|obstacle| (seat.key, obstacle)));
     }
 
+    /// Of a wave's unfinished targets only the first `parallel` may run. Every process counts alike.
+    fn frontier(&self, course: &Course, wave: &Wave) -> Option<usize> {
+        let is_theirs = |key| {
+            let witness = self
+                .rollout
+                .witnesses
+                .get(&key)
+                .filter(|it| it.hold.is_none());
+            witness
+                .and_then(|it| it.obstacle(None))
+                .is_some_and(|it| it.severity == Severity::Hold)
+        };
+        let is_ours = |key| {
+            let outline = self.release(key).and_then(|it| it.outline.as_ref().ok());
+            outline.is_some_and(|it| it.writes && it.hold.is_none())
+        };
+        let is_shared =
+            self.rollout.order.company == Company::Partners && course.keys(wave).any(is_theirs);
+        let mut unfinished = course
+            .keys(wave)
+            .enumerate()
+            .filter(|&(_, key)| is_ours(key) || is_theirs(key));
+        unfinished
+            .nth(wave.parallel)
+            .filter(|_| is_shared)
+            .map(|(position, _)| position)
+    }
+
     fn prospect(&self, key: Key) -> Prospect {
         match (
             self.release(key).map(|it| &it.outline),
             self.rollout.witnesses.get(&key),
         ) {
-            (Some(Ok(outline)), _) if outline.refusal.is_some() => Prospect::Doomed,
+            (Some(Ok(outline)), _) if outline.refusal.is_some() && !self.fleet.settings.served => {
+                Prospect::Doomed
+            }
             (Some(Ok(outline)), _) if outline.past.has_failed => Prospect::Failed,
             (Some(Err(_)), _) => Prospect::Doomed,
             (None, Some(witness)) if witness.status.is_err() => Prospect::Doomed,

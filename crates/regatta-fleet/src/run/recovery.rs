@@ -1,6 +1,6 @@
 //! `onFailure: rollback`: takes a failed version back from the targets that it has reached.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures::future::join_all;
 use regatta_core::Result;
@@ -35,9 +35,41 @@ impl Run<'_> {
             let undo = async |(at, has_failed)| {
                 (at, self.undo(&self.rollout.releases[at], has_failed).await)
             };
+            let spreads = self.tally().shut.contains_key(&course.app);
             undone.extend(join_all(reached.into_iter().map(undo)).await);
+            let witnesses = course.waves.iter().flat_map(|wave| course.keys(wave));
+            for other in witnesses.filter_map(|key| self.rollout.witnesses.get(&key)) {
+                if spreads && other.version.is_some() && other.live_version() == other.version {
+                    self.fleet.tell(Notice::Spared(&other.address));
+                }
+            }
         }
         undone
+    }
+
+    /// An approval must not let a version in again that has been taken back.
+    pub(super) async fn withdraw_approvals(&self, undone: &HashMap<usize, (Planned, Ending)>) {
+        let is_rollback = matches!(self.rollout.order.aim, Aim::Rollback(_))
+            && self.terms.waiting != Waiting::DryRun;
+        let left = |(at, release): (usize, &Planned)| {
+            let outline = release.outline.as_ref().ok()?;
+            let version = if is_rollback {
+                outline.live?.1
+            } else {
+                undone.get(&at).map(|_| outline.version)?
+            };
+            Some((release.app?, version))
+        };
+        let left: HashSet<_> = self
+            .rollout
+            .releases
+            .iter()
+            .enumerate()
+            .filter_map(left)
+            .collect();
+        for (app, version) in left {
+            self.fleet.withdraw(app, version).await;
+        }
     }
 
     /// The releases that go back, each with whether it failed itself. Within the budget those are
@@ -61,9 +93,10 @@ impl Run<'_> {
             .collect();
         let is_stopped = (tally.shut.get(&course.app))
             .is_some_and(|it| it.severity == Severity::Failure)
-            && all
-                .iter()
-                .any(|(.., outcome)| *outcome == Some(Outcome::Failed));
+            && (tally.stopped_by_steps.contains(&course.app)
+                || all.iter().any(|(at, _, outcome)| {
+                    *outcome == Some(Outcome::Failed) && !tally.broken_by_others.contains(at)
+                }));
         // If every target has long had this version, a failure is no reason to move the others.
         let is_rolling_out =
             (all.iter()).any(|(_, it, _)| it.past.settled.is_some_and(|was| was != it.version));
@@ -112,7 +145,7 @@ impl Run<'_> {
             let state = (State::Failed, String::new());
             undoing.outline = Ok(Outline::new(&prepared, state, &Lists::default()));
             self.fleet.tell(Notice::Undoing(undoing));
-            match self.apply(&opened, &prepared, outline).await? {
+            match self.apply(&opened, &prepared, outline, false).await? {
                 Ending::Overtaken => {}
                 ending => return Ok(ending),
             }

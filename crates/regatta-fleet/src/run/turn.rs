@@ -4,14 +4,15 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use regatta_core::error::Category;
-use regatta_core::record::{Outcome, Record};
+use regatta_core::gate::{Deletion, Gates, Hold};
+use regatta_core::record::{Outcome, Record, Revision};
 use regatta_core::status::{Facts, State};
 use regatta_core::target::Access;
 use regatta_core::{Error, Result};
 use regatta_engine::{Attempt, Options, Prepared, Report, Waiting};
 use tokio::time::Instant;
 
-use super::{Ending, Leg, Ran, Run, Seat};
+use super::{Ending, Ran, Run, Seat};
 use crate::open::Opened;
 use crate::{Notice, Outline, Planned};
 
@@ -86,26 +87,65 @@ impl Run<'_> {
             else {
                 return Ok(Ending::interrupted());
             };
-            if let Some(seat) = seat.filter(|_| !is_dry) {
-                let Leg { wave, .. } = &self.legs[seat.leg];
-                let gate = fleet.gate(seat.key, wave.rule, release.inherited.as_ref());
-                if let Some(hold) = order.hold(&gate, &opened, &prepared) {
-                    return Ok(Ending::Held(hold));
-                }
-                if !prepared.plan.changes.is_empty() && self.tally().begun.insert(seat.leg) {
-                    let (app, targets) = (&release.address.app, wave.targets.len());
-                    fleet.tell(Notice::Wave {
-                        app,
-                        wave: &wave.rule.name,
-                        targets,
-                    });
-                }
+            let wave = seat.map(|seat| self.legs[seat.leg].wave);
+            let gate = release.gate(fleet, wave.map(|wave| wave.rule));
+            if let Some(hold) = order.hold(&gate, &opened, &prepared).filter(|_| !is_dry) {
+                return Ok(Ending::Held(hold));
             }
-            match self.apply(&opened, &prepared, outline).await? {
+            if let Some((seat, wave)) = seat.zip(wave)
+                && !is_dry
+                && !prepared.plan.changes.is_empty()
+                && self.tally().begun.insert(seat.leg)
+            {
+                let (app, targets) = (&release.address.app, wave.targets.len());
+                fleet.tell(Notice::Wave {
+                    app,
+                    wave: &wave.rule.name,
+                    targets,
+                });
+            }
+            if let Some(seat) = seat.filter(|_| !prepared.plan.changes.is_empty())
+                && let Some(passed) = Box::pin(self.steps_before(seat.leg, outline.version)).await
+            {
+                if fleet.caller.cancel.is_cancelled() {
+                    return Ok(Ending::interrupted());
+                }
+                // They took their time, so the plan and the gates are read again.
+                passed?;
+                continue;
+            }
+            let owes_steps = self.runs_steps() && wave.is_some_and(|it| !it.rule.after.is_empty());
+            match self.apply(&opened, &prepared, outline, owes_steps).await? {
                 Ending::Overtaken if !self.terms.gives_way => {}
                 ending => return Ok(ending),
             }
         }
+    }
+
+    /// Nobody is there to lift the guard against mass deletion, so the question goes on record.
+    pub(super) async fn ask(
+        &self,
+        release: &Planned,
+        outline: &Outline,
+        reason: String,
+    ) -> Result<Ending> {
+        let opened = self.reopen(release, outline, true, false).await?;
+        let (version, project) = (outline.version, self.fleet.project.name.as_deref());
+        let ask = |gates: &mut Gates| {
+            if gates.deletion_in(version).is_none() {
+                let reason = reason.clone();
+                gates.deletion = Some(Deletion {
+                    version,
+                    reason,
+                    approved_by: None,
+                });
+            }
+        };
+        self.fleet
+            .engine(&*opened.driver)
+            .edit_gates(project, ask)
+            .await?;
+        Ok(Ending::Held(Hold::Deletion(reason)))
     }
 
     /// A cluster's release is rendered again, since a chart may look at what has come before it.
@@ -139,11 +179,13 @@ impl Run<'_> {
         opened: &Opened,
         prepared: &Prepared,
         outline: &Outline,
+        owes_steps: bool,
     ) -> Result<Ending> {
         let options = Options {
             waiting: self.terms.waiting,
             timeout: (self.terms.timeout.or(opened.source.timeout)).unwrap_or(DEFAULT_TIMEOUT),
             skips_gates: self.rollout.order.skips_gates,
+            owes_steps,
         };
         let started = Instant::now();
         let Attempt::Ran(report) = self
@@ -212,8 +254,8 @@ impl Run<'_> {
         let mut starts_anew = ran.found_unready && ran.changes.is_empty();
         for relapses in 0.. {
             let watching = self.watch(release, outline, soak, std::mem::take(&mut starts_anew));
-            let error = match self.fleet.caller.cancel.run_until_cancelled(watching).await {
-                None => return Some(Ending::interrupted()),
+            let error = match self.legs[seat.leg].halt.run_until_cancelled(watching).await {
+                None => return (self.fleet.caller.cancel.is_cancelled()).then(Ending::interrupted),
                 Some(Ok(None)) => break,
                 Some(Err(error)) => {
                     return Some(Ending::Failed(error.context("cannot watch its soak")));
@@ -259,13 +301,7 @@ impl Run<'_> {
         let request = self.rollout.order.request(self.fleet, release, &opened);
         let prepared = self.fleet.prepare(&opened, &request, None, None).await?;
         let (engine, now) = (self.fleet.engine(&*opened.driver), opened.driver.now());
-        let current = prepared.record().and_then(Record::current);
-        let Some(revision) = current.filter(|revision| revision.version == outline.version) else {
-            return Err(Error::of(
-                Category::Stale,
-                "another run has replaced this version",
-            ));
-        };
+        let revision = still_there(prepared.record(), outline)?;
         let since = revision.healthy_since.filter(|_| !starts_anew);
         if since.is_none() {
             engine.note_health(revision.number, None).await?;
@@ -278,6 +314,8 @@ impl Run<'_> {
             });
         }
         let Some(why) = engine.trouble_before(&prepared.plan, until).await? else {
+            let stored = opened.driver.read_record().await?;
+            still_there(stored.as_ref().map(|it| &it.record), outline)?;
             if until > now {
                 self.fleet.tell(Notice::Soaked(&release.address));
             }
@@ -287,4 +325,15 @@ impl Run<'_> {
         engine.note_health(revision.number, Some(&why)).await?;
         Ok(Some(why))
     }
+}
+
+/// What another run has put there, such as a rollback, proves nothing about this version.
+pub(super) fn still_there<'a>(
+    record: Option<&'a Record>,
+    outline: &Outline,
+) -> Result<&'a Revision> {
+    let current = record
+        .and_then(Record::current)
+        .filter(|it| it.version == outline.version);
+    current.ok_or_else(|| Error::of(Category::Stale, "another run has replaced this version"))
 }

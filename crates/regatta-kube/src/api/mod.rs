@@ -38,8 +38,9 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(70);
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A plan does not wait long for a webhook, an API service or a server that errs.
 const TRIAL_PATIENCE: Duration = Duration::from_secs(3);
-/// A server may close a new connection under a request, as it does after a 401 to another.
-const DROPPED_PATIENCE: Duration = Duration::from_millis(200);
+/// A server may close a new connection under a request: after a 401 to another, or if a busy machine
+/// is slow to greet it.
+const DROPPED_RETRIES: u32 = 3;
 /// A server that says 429 is working, so it gets more time than one that fails.
 const THROTTLED_PATIENCE: Duration = Duration::from_mins(2);
 const PAGE: &str = "2000";
@@ -185,7 +186,7 @@ impl Api {
         request: &Request,
         take: impl Fn(Exchange) -> F,
     ) -> Result<T, Failure> {
-        let mut first_failure = None;
+        let (mut first_failure, mut dropped) = (None, 0);
         let mut pause = Duration::from_millis(50);
         let mut may_renew = Credentials::can_be_renewed(&self.config);
         loop {
@@ -200,7 +201,7 @@ impl Api {
             } else {
                 FIRST_ANSWER_TIMEOUT
             };
-            let silent_at = Instant::now() + limit / 2;
+            let silent_at = Instant::now() + limit * 9 / 10;
             let attempt = async { take(self.attempt(&session, request).await?).await };
             let silence = |_| self.unanswered(format!("no answer in {} s", limit.as_secs()));
             let failure = match timeout(limit, attempt).await.map_err(silence).flatten() {
@@ -220,7 +221,12 @@ impl Api {
                 Failure::Refused(_) if request.is_dry_run() => TRIAL_PATIENCE,
                 Failure::Refused(_) => request.patience,
                 Failure::Unanswered { .. } if self.has_answered() => request.patience,
-                Failure::Unanswered { .. } if Instant::now() < silent_at => DROPPED_PATIENCE,
+                Failure::Unanswered { .. }
+                    if Instant::now() < silent_at && dropped < DROPPED_RETRIES =>
+                {
+                    dropped += 1;
+                    FIRST_ANSWER_TIMEOUT
+                }
                 Failure::Unanswered { .. } | Failure::Local(_) => Duration::ZERO,
             };
             if first_failure.get_or_insert_with(Instant::now).elapsed() + pause > patience {

@@ -24,6 +24,7 @@ use crate::observe::{Live, NO_SUCH_VERSION, Subject, check_as_new};
 use crate::release::Release;
 use crate::{marks, refusal, schema, shape};
 
+const WORKFLOW: &str = "regatta.dev/workflow";
 const PAUSE: Duration = Duration::from_millis(100);
 
 struct Batch<'a> {
@@ -123,7 +124,8 @@ impl Batch<'_> {
         let mut body = shape::declared(&object, &resource, &self.release.owner, &mut notes)?;
         // Also a copy of a release's object is no part of that release.
         marks::remove(&mut body);
-        for (label, value) in &self.writer.labels {
+        let labels = self.writer.labels.iter().map(|(key, it)| (&**key, it));
+        for (label, value) in labels.chain([(WORKFLOW, &self.writer.workflow)]) {
             FieldPath::of(&["metadata", "labels", label]).set(&mut body, value.as_str().into());
         }
         Ok(Item {

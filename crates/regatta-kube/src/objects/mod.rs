@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use regatta_core::health::{self, Verdict};
-use regatta_core::object::Object;
+use regatta_core::object::{Object, text};
 use regatta_core::objects::{Deletion, Effect, Objects, Outcome, Patch, Reference, Scope, Writer};
 use regatta_core::origin::Origin;
 use regatta_core::path::FieldPath;
@@ -155,6 +155,9 @@ async fn labelled(
         FieldPath::of(&["apiVersion"]).set(object, resource.api_version.as_str().into());
         FieldPath::of(&["kind"]).set(object, resource.kind.as_str().into());
     }
+    found.sort_by_cached_key(|it| {
+        ["namespace", "name"].map(|key| text(&it["metadata"][key]).to_owned())
+    });
     Ok(found)
 }
 

@@ -17,6 +17,7 @@ use crate::discovery::Resource;
 /// The server ends a watch after this long. One that goes on past `DEADLINE` has gone silent.
 const WATCH_SECONDS: &str = "20";
 const DEADLINE: Duration = Duration::from_secs(25);
+const EAGER_LISTS: u32 = 300;
 const RETRY: Duration = Duration::from_millis(200);
 
 pub enum Update {
@@ -43,7 +44,8 @@ struct Feed<'a> {
     request: Request,
     version: String,
     state: State,
-    has_listed: bool,
+    /// Lists in a row that found no such kind.
+    lists: u32,
 }
 
 #[derive(Deserialize)]
@@ -64,7 +66,7 @@ pub fn follow(
         request,
         version: String::new(),
         state: State::Listing,
-        has_listed: false,
+        lists: 0,
     };
     stream::unfold(feed, |mut feed| async move {
         loop {
@@ -94,12 +96,20 @@ impl Feed<'_> {
     }
 
     async fn list(&mut self) -> Result<Option<Update>, Failure> {
-        if std::mem::replace(&mut self.has_listed, true) {
-            sleep(RETRY).await;
+        // A definition that is being written comes soon, and one that was deleted never does.
+        if !self.version.is_empty() || self.lists > 0 {
+            sleep(if self.lists < EAGER_LISTS {
+                RETRY
+            } else {
+                25 * RETRY
+            })
+            .await;
         }
+        self.lists += 1;
         let items = match self.api.list(&self.request).await {
             Ok(listing) => {
                 (self.version, self.state) = (listing.resource_version, State::Opening);
+                self.lists = 0;
                 listing.items
             }
             // The kind's definition is still to be written.

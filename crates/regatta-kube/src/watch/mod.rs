@@ -5,6 +5,7 @@
 
 pub mod feed;
 mod logs;
+mod stirs;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;

@@ -135,6 +135,7 @@ impl<'a> Unplaced<'a> {
         targets: &[Target],
         are_real: bool,
         default: &Arc<Strategy>,
+        spellings: &Spellings,
         findings: &mut Findings,
     ) -> Unordered {
         let runs_on = |it: &Target| self.kind.is_none_or(|kind| kind.runs_on(&it.access));
@@ -144,7 +145,10 @@ impl<'a> Unplaced<'a> {
         let (strategy, rollout_path) = match &self.written.rollout {
             Some(written) => {
                 let path = self.path.field("rollout");
-                (Arc::new(rollout::strategy(written, &path, findings)), path)
+                (
+                    Arc::new(rollout::strategy(written, &path, spellings, findings)),
+                    path,
+                )
             }
             None => (Arc::clone(default), FieldPath::of(&["rollout"])),
         };

@@ -79,7 +79,7 @@ pub fn draft(folder: &Path, surroundings: &Surroundings) -> Result<String> {
 fn target_section(surroundings: &Surroundings, wants_cluster: bool, wants_hosts: bool) -> String {
     let (names, current) = match surroundings {
         Surroundings::Contexts { names, current } => (&names[..], current.as_ref()),
-        Surroundings::Offline(_) => (&[][..], None),
+        Surroundings::Offline(_) | Surroundings::Only(_) => (&[][..], None),
     };
     let current = current.filter(|_| wants_cluster);
     let entry = |name: &str| format!("{0}: {{context: {0}, labels: {{}}}}", word(name));

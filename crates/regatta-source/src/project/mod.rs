@@ -127,6 +127,8 @@ pub enum Surroundings {
         names: Vec<String>,
         current: Option<String>,
     },
+    /// Only the target of this name can be reached, and a glob matches no other.
+    Only(String),
     /// Nothing is asked. With labels, one imaginary target stands in for those of the file.
     Offline(Option<Labels>),
 }

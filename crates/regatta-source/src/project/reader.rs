@@ -19,7 +19,7 @@ use super::kind::Kind;
 use super::spelling::Spellings;
 use super::targets::{self, Groups};
 use super::{Project, Surroundings, format, names, rollout, shape, workflows};
-use crate::{fleet, manifests};
+use crate::{bounds, fleet, manifests};
 
 pub(super) const OWN_NAMES: [&str; 2] = ["regatta.yaml", "regatta.yml"];
 pub(super) const FLEET_NAMES: [&str; 2] = ["fleet.yaml", "fleet.yml"];
@@ -40,7 +40,7 @@ impl Project {
     /// The file of the project at `path`, unless `path` is itself the source of an app. A tree
     /// of Fleet bundles goes by the `fleet.yaml` at its root, which need not exist.
     pub fn find(path: &Path) -> Option<PathBuf> {
-        if path.is_dir() {
+        if path.is_dir() && bounds::admit(path) {
             return file_named(path, &OWN_NAMES)
                 .or_else(|| file_named(path, &FLEET_NAMES))
                 .or_else(|| fleet::has_bundles(path).then(|| path.join(FLEET_NAMES[0])));
@@ -93,7 +93,7 @@ fn top_level_keys(file: &Path) -> Option<Vec<String>> {
     if file.metadata().ok()?.len() > LARGEST {
         return None;
     }
-    let bytes = std::fs::read(file).unwrap_or_default();
+    let bytes = bounds::read(file).unwrap_or_default();
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let lines = text
         .lines()
@@ -141,14 +141,15 @@ fn assemble(
     let mut targets = targets::read(file.targets.as_ref(), &groups, surroundings, &mut findings);
     let path = FieldPath::of(&["rollout"]);
     let strategy = file.rollout.as_ref();
-    let strategy = strategy.map(|it| Arc::new(rollout::strategy(it, &path, &mut findings)));
+    let strategy =
+        strategy.map(|it| Arc::new(rollout::strategy(it, &path, spellings, &mut findings)));
     let health = health(&file.health, &mut findings);
     let inputs = Arc::new(Inputs::read(file, folder, &mut findings));
     let unplaced: Vec<Unplaced> = (file.apps.iter().flatten())
         .map(|(name, app)| Unplaced::read((name, app), &targets, spellings, &inputs, &mut findings))
         .collect();
 
-    let is_online = matches!(surroundings, Surroundings::Contexts { .. });
+    let is_online = !matches!(surroundings, Surroundings::Offline(_));
     if file.targets.is_none() && is_online {
         let is_compose = |app: &Unplaced| app.kind == Some(Kind::Compose);
         if file.apps.is_some() && unplaced.iter().all(is_compose) {
@@ -159,13 +160,17 @@ fn assemble(
             findings.error(&FieldPath::default(), error.hint(hint));
         }
         if unplaced.iter().any(is_compose) {
+            findings.keep(&FieldPath::default(), bounds::check_hosts(&[]));
             targets::add_docker(&mut targets, &groups);
         }
     }
 
-    let apps = if file.apps.is_some() {
+    // A file may be there for its workflows alone.
+    let is_for_workflows = || !file.workflows.is_empty() && !fleet::has_bundles(folder);
+    let apps = if file.apps.is_some() || is_for_workflows() {
         let default = strategy.unwrap_or_default();
-        let place = |app: Unplaced| app.place(&targets, is_online, &default, &mut findings);
+        let place =
+            |app: Unplaced| app.place(&targets, is_online, &default, spellings, &mut findings);
         Ok(unplaced.into_iter().map(place).collect())
     } else {
         let ground = Ground {

@@ -53,6 +53,7 @@ pub(super) fn read(
         (Surroundings::Offline(Some(labels)), _) => vec![imaginary(labels)],
         (_, Some(listed)) => listed,
         (Surroundings::Offline(None), None) => vec![imaginary(&Labels::new())],
+        (Surroundings::Only(name), None) => vec![cluster(name)],
         (Surroundings::Contexts { current, .. }, None) => current.iter().map(cluster).collect(),
     };
     targets.into_iter().map(|it| groups.admit(it)).collect()
@@ -139,10 +140,16 @@ fn members(
         return Err(Error::new("`domain` and `proxyImage` are for Docker hosts")
             .hint("remove them, or add `hosts`"));
     }
+    if let Some(urls) = &written.hosts {
+        crate::bounds::check_hosts(urls)?;
+    }
     let access = match (&written.context, &written.contexts, &written.hosts) {
         (Some(context), None, None) => Access::Cluster(context.clone()),
         (None, Some(glob), None) => match surroundings {
             Surroundings::Contexts { names, .. } => return matching(glob, names, claimed),
+            Surroundings::Only(name) => {
+                return Ok(matching(glob, std::slice::from_ref(name), claimed).unwrap_or_default());
+            }
             Surroundings::Offline(_) => Access::Cluster(glob.clone()),
         },
         (None, None, Some(urls)) => Access::Hosts(Hosts {

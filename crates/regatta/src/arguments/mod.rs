@@ -1,6 +1,8 @@
 //! The command line.
 
 mod groups;
+mod serve;
+mod workflow;
 
 use std::path::PathBuf;
 
@@ -11,6 +13,8 @@ use regatta_fleet::Destination;
 
 use self::groups::pair;
 pub use self::groups::{Comparison, Docker, Guards, Inputs, Release, Run, app_name};
+pub use self::serve::Serve;
+pub use self::workflow::{End, Runs, Start};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,6 +24,7 @@ Examples:
   regatta rollback --app shop              Go back to the previous good revision
   regatta init                             Write a regatta.yaml, for many apps and targets
   regatta approve --wave prod              Let the rollout into a wave that waits for a person
+  regatta run migrate --var to=42          Preview a workflow, and run it
 
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 changes pending (plan --exit-code), 4 held.";
 
@@ -68,12 +73,20 @@ pub enum Command {
     Destroy(Destroy),
     /// Judge the health of saved objects, with no cluster
     Health(Health),
-    /// Let a version into a wave that needs an approval
+    /// Preview a workflow, and run it
+    Run(Start),
+    /// List the runs of workflows, and their steps
+    Runs(Runs),
+    /// Give up the run of a workflow, also while it is at work
+    End(End),
+    /// Let a version into a wave, or a run past a step, that needs an approval
     Approve(Approve),
-    /// Hold the changes to an app, a target or a wave
+    /// Hold the changes to an app, a target or a wave, or a run
     Pause(Pause),
-    /// Lift a pause
-    Resume(Gate),
+    /// Lift a pause, or continue a run
+    Resume(Resume),
+    /// Keep a fleet in step with a folder or a Git repository, and show it on a web page
+    Serve(Serve),
     /// Write a first regatta.yaml from a folder and the kubeconfig
     Init(Init),
     /// Print the JSON Schema of regatta.yaml
@@ -217,6 +230,10 @@ pub struct Gate {
     /// Only the targets of this wave
     #[arg(long, value_name = "NAME")]
     pub wave: Option<String>,
+
+    /// The run of this workflow, instead of releases
+    #[arg(long, value_name = "WORKFLOW | RUN", conflicts_with = "wave")]
+    pub run: Option<String>,
     #[command(flatten)]
     pub release: Release,
 }
@@ -224,7 +241,7 @@ pub struct Gate {
 #[derive(Args)]
 pub struct Approve {
     /// The version to approve [default: that of the source]
-    #[arg(long = "version", value_name = "VERSION", value_parser = version)]
+    #[arg(long = "version", value_name = "VERSION", value_parser = version, conflicts_with = "run")]
     pub approved: Option<String>,
     #[command(flatten)]
     pub gate: Gate,
@@ -240,6 +257,16 @@ pub struct Pause {
         hide_default_value = true
     )]
     pub reason: String,
+    #[command(flatten)]
+    pub gate: Gate,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// Continue a run without asking, even if the file has changed since it began
+    #[arg(short, long)]
+    pub yes: bool,
+
     #[command(flatten)]
     pub gate: Gate,
 }

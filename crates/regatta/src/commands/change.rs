@@ -216,12 +216,6 @@ impl Operation<'_> {
     }
 
     async fn confirm(&self, rollout: &Rollout<'_>) -> Result<()> {
-        if !self.invocation.has_person() {
-            return Err(Error::usage(
-                "there is no terminal to ask for confirmation, so nothing was changed",
-            )
-            .hint("pass --yes to make these changes"));
-        }
         let changing: Vec<_> = rollout
             .releases
             .iter()
@@ -238,14 +232,8 @@ impl Operation<'_> {
             Some((&only, _)) if targets.len() == 1 => only.clone(),
             _ => count(targets.len(), "target"),
         };
-        let question = format!(
-            "\n{question} on {}? [y/N] ",
-            view::paint(view::BOLD, targets)
-        );
-        match terminal::ask(&question).await?.to_lowercase().as_str() {
-            "y" | "yes" => Ok(()),
-            _ => Err(Error::new("not confirmed; nothing was changed")),
-        }
+        let question = format!("{question} on {}", view::paint(view::BOLD, targets));
+        self.invocation.confirm(&question).await
     }
 
     fn finish(&self, rollout: &Rollout, ended: &[Ended], started: Instant) -> Result<Exit> {

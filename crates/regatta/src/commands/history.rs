@@ -1,7 +1,6 @@
 //! `regatta history`.
 
 use regatta_core::{Error, Result};
-use regatta_fleet::Recorded;
 use serde_json::json;
 
 use crate::arguments::{self, Output};
@@ -29,13 +28,8 @@ pub async fn history(arguments: arguments::History, invocation: &Invocation) -> 
     };
     match (invocation.output, &records[..]) {
         (Output::Json, _) => {
-            let release = |record: &Recorded| {
-                let mut release = json!(record.address);
-                release["revisions"] = json!(record.revisions());
-                release
-            };
             let rest = json!({"errors": json::errors(errors())});
-            terminal::print_json(&json::document(records.iter().map(release), rest))?;
+            terminal::print_json(&json::document(records.iter().map(json::history), rest))?;
         }
         (_, [only]) => terminal::print(&view::history::revisions(&only.address, only.revisions()))?,
         (_, all) => {

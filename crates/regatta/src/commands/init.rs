@@ -33,5 +33,5 @@ pub fn init(arguments: arguments::Init, invocation: &Invocation) -> Result<Exit>
 }
 
 pub fn schema() -> Result<Exit> {
-    terminal::print_json(&project::schema()).map(|()| Exit::Done)
+    terminal::print_json(&regatta_workflow::schema()).map(|()| Exit::Done)
 }

@@ -7,7 +7,9 @@ mod history;
 mod init;
 mod plan;
 mod render;
+mod serve;
 mod status;
+mod workflow;
 
 pub use change::{apply, destroy, rollback};
 pub use gate::{approve, pause, resume};
@@ -16,4 +18,6 @@ pub use history::history;
 pub use init::{init, schema};
 pub use plan::plan;
 pub use render::render;
+pub use serve::serve;
 pub use status::status;
+pub use workflow::{end, run, runs};

@@ -101,7 +101,7 @@ impl Screen {
                 return Ok(errors().next().map_or(Exit::Done, |_| Exit::Failed));
             }
             tokio::time::sleep(REFRESH).await;
-            fleet.forget_outages().await;
+            fleet.forget_outages();
         }
     }
 

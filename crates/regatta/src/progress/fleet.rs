@@ -16,7 +16,7 @@ use crate::view::{self, BAD, BOLD, FAINT, GOOD, WARN, paint};
 pub struct Board {
     dry_run: bool,
     has_waves: bool,
-    live: Live,
+    pub live: Live,
     /// The releases with changes that have not ended, and how many there were.
     left: HashSet<String>,
     all: usize,
@@ -100,6 +100,13 @@ impl Board {
                 self.say(GOOD, "✓", release, "stayed healthy");
                 self.close(release);
             }
+            Notice::Spared(release) => {
+                let Address { app, target, .. } = release;
+                let how = format!(
+                    "keeps this version, since it is not selected; `regatta rollback --app {app} --target {target}` takes it back"
+                );
+                self.say(WARN, "=", release, &how);
+            }
             Notice::HealthLost { release, why } => self.say(WARN, "!", release, why),
             Notice::RollingBack { app } => self
                 .live
@@ -118,7 +125,7 @@ impl Board {
             Notice::Ended { release, ending } | Notice::Undone { release, ending } => {
                 self.ended(release, ending);
             }
-            Notice::Wave { .. } | Notice::Undoing(_) => {}
+            Notice::Wave { .. } | Notice::Step { .. } | Notice::Undoing(_) => {}
         }
         self.redraw();
     }

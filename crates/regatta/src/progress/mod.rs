@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use regatta_core::plan::Address;
 use regatta_engine::{Event, Reporter};
 use regatta_fleet::{Ending, Fleet, Listener, Notice, Rollout};
+use regatta_workflow::{Label, Observer};
 
 use self::fleet::Board;
 use self::release::Details;
@@ -66,8 +67,30 @@ impl Reporter for Progress {
     }
 }
 
+impl Observer for Progress {
+    fn step(&self, label: Label<'_>, event: regatta_workflow::Event<'_>) {
+        if let regatta_workflow::Event::Planned(fleet, rollout) = event {
+            self.begin(fleet, rollout, false);
+        }
+        let Some(text) = view::workflow::event(label, event) else {
+            return;
+        };
+        match &*self.mode() {
+            Mode::Fleet(board) => board.live.say(&text),
+            Mode::Release(_) => terminal::say(&format!("{text}\n")),
+        }
+    }
+}
+
 impl Listener for Progress {
     fn notice(&self, notice: Notice<'_>) {
+        if let Notice::Step {
+            app, label, event, ..
+        } = notice
+        {
+            let step = &format!("{app}: {}", label.step);
+            return self.step(Label { step, ..label }, event);
+        }
         let dry_run = match &mut *self.mode() {
             Mode::Fleet(board) => return board.notice(notice),
             Mode::Release(details) => details.dry_run,
@@ -104,8 +127,10 @@ impl Listener for Progress {
                 }
             }
             Notice::Wave { .. }
+            | Notice::Step { .. }
             | Notice::Soaking { .. }
             | Notice::Soaked(_)
+            | Notice::Spared(_)
             | Notice::HealthLost { .. } => {}
         }
     }

@@ -97,6 +97,9 @@ pub fn versions(records: &[Recorded]) -> String {
         .map(|it| paint(BOLD, &it.address.app))
         .unwrap_or_default();
     match rows.len() {
+        1 if records.iter().any(|it| it.record.is_err()) => {
+            format!("{app} is on no target that could be read\n")
+        }
         1 => format!("{app} has not been deployed\n"),
         _ => format!("{app}\n{}", table(&rows)),
     }
@@ -114,5 +117,12 @@ fn outcome(outcome: Outcome) -> String {
 fn remarks(revision: &Revision) -> String {
     let vars = (revision.provenance.vars.iter())
         .map(|(key, value)| line(&format!("{key}={value}")).into_owned());
-    joined(vars.chain(revision.skipped_gates.then(|| paint(WARN, "skipped gates"))))
+    let commit = (revision.provenance.commit.as_ref())
+        .map(|it| format!("commit {}", line(it.get(..8).unwrap_or(it))));
+    joined(
+        commit
+            .into_iter()
+            .chain(vars)
+            .chain(revision.skipped_gates.then(|| paint(WARN, "skipped gates"))),
+    )
 }

@@ -7,6 +7,7 @@ pub mod overview;
 pub mod plan;
 pub mod rollout;
 pub mod status;
+pub mod workflow;
 
 use std::fmt::{Display, Write};
 use std::hash::Hash;

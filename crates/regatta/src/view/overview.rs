@@ -112,13 +112,13 @@ fn troubles(all: &[Assessed]) -> String {
             .waiting_version()
             .map(|waiting| (it.live_version(), waiting));
         // The number of a revision would set every target apart.
-        let is_behind = it.message().starts_with("the source has changed");
-        (
-            app,
-            it.state(),
-            versions,
-            Some(it.message()).filter(|_| !is_behind),
-        )
+        let is_behind = it.state() == State::OutOfSync && it.ahead.is_none();
+        let message = if is_behind {
+            "the source has changed".to_owned()
+        } else {
+            it.message()
+        };
+        (app, it.state(), versions, message)
     });
     let mut text = String::new();
     for ((_, found, versions, message), all) in groups {
@@ -144,7 +144,7 @@ fn troubles(all: &[Assessed]) -> String {
             .into_keys()
             .collect();
         let drifted = (!drifted.is_empty()).then(|| format!("drifted: {}", listed(&drifted)));
-        for row in message.into_iter().chain(drifted) {
+        for row in [message].into_iter().chain(drifted) {
             let _ = writeln!(text, "  {}", line(&row));
         }
     }

@@ -119,7 +119,7 @@ fn colour(kind: Kind) -> Style {
 }
 
 /// One note for each reason, so that a new namespace does not add a line to every object in it.
-fn unchecked_notes(changes: &[Preview]) -> Vec<String> {
+pub(super) fn unchecked_notes(changes: &[Preview]) -> Vec<String> {
     let mut reasons = BTreeMap::<&str, usize>::new();
     for reason in changes
         .iter()

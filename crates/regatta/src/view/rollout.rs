@@ -5,7 +5,8 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regatta_core::gate::Hold;
+use regatta_core::fragment::Fragment;
+use regatta_core::gate::{Hold, Scope};
 use regatta_core::plan::{Address, Counts};
 use regatta_core::printable::{count, line, listed};
 use regatta_core::record::Purpose;
@@ -108,7 +109,9 @@ fn without_name(text: &str, target: &str) -> String {
     let mut parts = text.split(target);
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |text, rest| {
-        let goes_on = rest.starts_with(char::is_alphanumeric);
+        let before = console::strip_ansi_codes(&text[text.rfind('\n').unwrap_or(0)..]).into_owned();
+        let goes_on =
+            rest.starts_with(char::is_alphanumeric) || before.ends_with(char::is_alphanumeric);
         text + if goes_on { target } else { EACH_TARGET } + rest
     })
 }
@@ -146,7 +149,7 @@ pub fn remarks(fleet: &Fleet, rollout: &Rollout) -> String {
         .collect();
     let courses = (rollout.courses.iter())
         .filter(|it| rollout.order.aim == Aim::Apply && changing.contains(&Some(it.app)))
-        .filter(|it| it.waves.len() > 1)
+        .filter(|it| it.waves.len() > 1 || it.waves.iter().any(|wave| wave.rule.has_steps()))
         .map(|it| {
             (
                 &fleet.project.apps[it.app].name,
@@ -186,6 +189,7 @@ pub fn remarks(fleet: &Fleet, rollout: &Rollout) -> String {
             "{names}: version {version} changes nothing, and is only recorded"
         ));
     }
+    text.extend(rollout.notes.iter().map(|it| note(it)));
     text + &leftovers(&rollout.leftovers)
 }
 
@@ -313,6 +317,9 @@ pub fn closing(
                 return None;
             }
             (Ending::Ran(_), _) if dry_run => "tried",
+            (Ending::Ran(ran), _) if ran.revision.is_none() && ran.outcome.is_success() => {
+                "destroyed"
+            }
             (Ending::Ran(ran), _) => ran.outcome.word(),
             (Ending::Untouched, _) => return None,
             (Ending::Held(_), _) => "held",
@@ -347,7 +354,14 @@ pub fn held(hold: &Hold) -> String {
         Hold::Approval { wave, .. } => {
             format!("run `regatta approve --wave {wave}`, then apply again")
         }
-        Hold::Paused(_) => "run `regatta resume`, then apply again".to_owned(),
+        Hold::Paused(pause) => {
+            let flags = match pause.scope {
+                Scope::Release => "--app NAME --target NAME".to_owned(),
+                scope => format!("--{scope} NAME"),
+            };
+            format!("run `regatta resume {flags}`, then apply again")
+        }
+        Hold::Deletion(_) => "run `regatta approve`, or pass --allow-mass-delete".to_owned(),
         Hold::PausedInFile(_) => "take `paused` out, then apply again".to_owned(),
         Hold::Schedule { .. } => "apply again then".to_owned(),
     };
@@ -378,13 +392,22 @@ fn wave(fleet: &Fleet, wave: &Wave) -> String {
         .iter()
         .map(|&at| &fleet.project.targets[at].name)
         .collect();
+    let steps = |when: &str, steps: &[Fragment]| {
+        let names: Vec<_> = steps
+            .iter()
+            .filter_map(|it| it.written["name"].as_str())
+            .collect();
+        (!names.is_empty()).then(|| format!("{when} runs {}", listed(&names)))
+    };
     let terms = [
         rule.approval.then(|| "after an approval".to_owned()),
         (!rule.schedule.0.is_empty()).then(|| "within its window".to_owned()),
+        steps("first", &rule.before),
         (wave.partition_size < size).then(|| format!("in partitions of {}", wave.partition_size)),
         (wave.parallel < wave.partition_size.min(size))
             .then(|| format!("{} at a time", wave.parallel)),
         (wave.tolerate > 0).then(|| format!("{} may fail", wave.tolerate)),
+        steps("then", &rule.after),
         rule.soak.map(|soak| format!("soaks for {}", Span(soak))),
     ];
     let terms = paint(FAINT, joined(terms.into_iter().flatten()));

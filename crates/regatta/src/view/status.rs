@@ -25,7 +25,7 @@ pub fn status(release: &Assessed, status: &Status) -> String {
     let mut text = format!(
         "{}  {}\n",
         heading(&release.address, ""),
-        state(status.state)
+        state(release.state())
     );
     if let Some(revision) = &status.revision {
         let (number, version) = (revision.number, revision.version.short());
@@ -49,8 +49,9 @@ pub fn status(release: &Assessed, status: &Status) -> String {
             paint(FAINT, format!("version {} is waiting", version.short()))
         );
     }
-    if !status.message.is_empty() {
-        let _ = writeln!(text, "{}", line(&status.message));
+    let message = release.message();
+    if !message.is_empty() {
+        let _ = writeln!(text, "{}", line(&message));
     }
 
     let rows: Vec<_> = status

@@ -59,7 +59,7 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
-    fn so_far(&mut self) -> Ran {
+    pub fn so_far(&mut self) -> Ran {
         let code = self.child.try_wait().unwrap().and_then(|it| it.code());
         Ran {
             code,

@@ -126,7 +126,7 @@ fn a_paused_app_holds_a_target_that_is_added_later() {
 fn a_pause_stops_a_rollout_that_is_under_way() {
     let fleet = Fleet::new(
         2,
-        "rollout: {waves: [{name: canary, take: 1, soak: 15s}, {name: rest}]}",
+        "rollout: {waves: [{name: canary, take: 1, soak: 30s}, {name: rest}]}",
     );
     let mut apply = fleet.start("apply --yes");
     apply.says("soaks until");
@@ -143,4 +143,40 @@ fn a_pause_outlasts_the_run_that_holds_the_lock() {
     fleet.run("pause").succeeds();
     apply.interrupt().exits(1);
     fleet.run("apply --yes").exits(4).says("the app is paused");
+}
+
+#[test]
+fn a_label_that_gives_a_target_other_objects_needs_an_approval_too() {
+    let fleet = Fleet::on("c1", "1");
+    let apps = "shop: APP + overrides: [{where: beta, patches: [{target: {kind: ConfigMap}, patch: [{op: add, path: /data/level, value: beta}]}]}]}";
+    fleet.describe(2, apps, GATED);
+    fleet.run("approve --wave rest").succeeds();
+    fleet.ship("");
+    fleet.edit("env: prod", "env: prod, beta: 'yes'");
+    fleet.run("apply --yes").exits(4);
+    fleet.run("approve").succeeds();
+    fleet.ship("");
+    assert_eq!(fleet.levels(2), "one beta");
+}
+
+#[test]
+fn a_rollback_withdraws_the_approval_also_where_the_version_never_came() {
+    let fleet = Fleet::new(3, GATED);
+    fleet.ship("--skip-gates");
+    fleet.ship("--var level=two --target t1");
+    fleet.run("approve").succeeds();
+    fleet.run("rollback --yes").succeeds();
+    fleet.run("apply --yes --var level=two").exits(4);
+    assert_eq!(fleet.levels(3), "two one one");
+}
+
+#[test]
+fn a_leftover_on_a_paused_target_is_not_pruned() {
+    let fleet = Fleet::on("c1", "1");
+    fleet.describe(1, "shop: APP, search: APP", "");
+    fleet.ship("");
+    fleet.run("pause --target t1").succeeds();
+    fleet.describe(1, "search: APP", "");
+    fleet.run("apply --yes --prune-leftovers").exits(4);
+    assert_eq!(fleet.levels(1), "one");
 }

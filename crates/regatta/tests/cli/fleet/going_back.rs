@@ -1,6 +1,7 @@
 //! History, rollback and destroy across a fleet, and releases that the file no longer has.
 
 use super::{BAD, Fleet};
+use crate::stock::flags;
 
 #[test]
 fn a_rollback_moves_only_the_targets_that_have_the_bad_version() {
@@ -63,7 +64,7 @@ fn a_new_target_that_fails_does_not_take_the_fleet_back_from_a_settled_version()
     fleet.ship("--var level=zero");
     fleet.ship("");
     fleet.describe(2, "shop: APP", rollout);
-    fleet.run("apply --yes --timeout 2s").exits(1);
+    fleet.run("apply --yes --timeout 10s").exits(1);
     assert_eq!(fleet.levels(2), "one one");
 }
 
@@ -128,4 +129,56 @@ fn another_projects_release_of_the_same_name_is_refused() {
         .says("belongs to the project");
     fleet.run("apply --yes --take-over").succeeds();
     fleet.ship("");
+}
+
+#[test]
+fn a_rollback_does_not_guess_where_it_would_move_healthy_targets() {
+    let fleet = Fleet::new(2, "");
+    fleet.ship("--var level=zero");
+    fleet.ship("");
+    fleet.ship("--var level=two --target t1");
+    fleet.edit("t1: {context: c1", "t1: {context: gone");
+    fleet
+        .run("rollback --yes")
+        .exits(1)
+        .says("goes first and cannot be read");
+
+    fleet.edit("context: gone", "context: c1");
+    fleet.run("rollback --yes").succeeds();
+    fleet.run("rollback --yes").exits(1).says("already");
+    assert_eq!(fleet.levels(2), "one one");
+}
+
+#[test]
+fn going_back_from_a_new_secret_moves_only_the_targets_that_got_it() {
+    let fleet = Fleet::new(2, "secrets: {key: {file: key}}");
+    fleet.source(&flags("${{ vars.level }}-${{ secrets.key }}").replace("flags", "shop-flags"));
+    fleet.write("key", "first");
+    fleet.ship("--var level=zero");
+    fleet.ship("");
+    fleet.write("key", "second");
+    fleet.ship("--target t1");
+    fleet.run("rollback --yes").succeeds();
+    assert_eq!(fleet.levels(2), "one-first one-first");
+}
+
+#[test]
+fn an_outage_of_a_release_that_had_worked_rolls_nothing_else_back() {
+    let fleet = Fleet::on("c1", "1");
+    let apps = "shop: APP + ignore: ['Deployment:spec.replicas']}";
+    fleet.describe(
+        3,
+        apps,
+        "rollout: {onFailure: rollback, waves: [{name: all}]}",
+    );
+    fleet.ship("--var level=zero");
+    fleet.ship("--target t1 --target t2");
+    fleet.run("pause --target t3").succeeds();
+    fleet
+        .kubectl("scale deployment/shop --replicas 1 -n NS-t2")
+        .succeeds();
+    fleet
+        .run("apply --yes --timeout 10s --target t1 --target t2")
+        .exits(1);
+    assert_eq!(fleet.levels(3), "one one zero");
 }

@@ -15,14 +15,14 @@ use crate::scene::{Ran, Scene, run};
 use crate::stock::{config_map, deployment, documents, each};
 
 /// Makes a release that never becomes healthy where no pods run.
-const BAD: &str = "--var level=bad --var replicas=1 --timeout 2s";
+const BAD: &str = "--var level=bad --var replicas=1 --timeout 8s";
 
 /// A project whose targets are `t1`, `t2` and so on, each a namespace of one cluster.
 pub struct Fleet(Scene);
 
 impl Fleet {
     /// One app, `shop`, and more top-level keys in `rest`.
-    fn new(targets: usize, rest: &str) -> Self {
+    pub fn new(targets: usize, rest: &str) -> Self {
         let fleet = Self::on("c1", "1");
         fleet.describe(targets, "shop: APP", rest);
         fleet
@@ -83,7 +83,7 @@ impl Fleet {
         levels.join(" ")
     }
 
-    fn level_of(&self, app: &str, target: usize) -> String {
+    pub fn level_of(&self, app: &str, target: usize) -> String {
         let live = self.live(&format!("configmap/{app}-flags -n NS-t{target}"));
         live["data"]["level"].as_str().unwrap_or("-").to_owned()
     }

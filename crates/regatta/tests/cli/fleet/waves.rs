@@ -81,7 +81,7 @@ fn an_unreachable_target_counts_as_failed_and_the_others_of_its_wave_go_on() {
 fn a_run_that_is_killed_between_waves_continues_with_the_rest_of_its_soak() {
     let fleet = Fleet::new(
         3,
-        "rollout: {waves: [{name: canary, take: 1, soak: 20s}, {name: rest}]}",
+        "rollout: {waves: [{name: canary, take: 1, soak: 45s}, {name: rest}]}",
     );
     let mut apply = fleet.start("apply --yes");
     apply.says("soaks until");
@@ -157,4 +157,17 @@ fn a_large_wave_goes_in_partitions_that_each_end_before_the_next() {
     );
     fleet.run(&format!("apply --yes {BAD}")).exits(1);
     assert_eq!(fleet.levels(4), "bad bad - -");
+}
+
+#[test]
+fn without_a_wait_a_wave_that_does_not_work_still_holds_the_next() {
+    let fleet = Fleet::new(2, "");
+    fleet
+        .run(&format!("apply --yes --no-wait --target t1 {BAD}"))
+        .succeeds();
+    fleet
+        .run(&format!("apply --yes --no-wait {BAD}"))
+        .exits(1)
+        .says("shop failed on t1");
+    assert_eq!(fleet.levels(2), "bad -");
 }

@@ -1,0 +1,427 @@
+//! Decides which jobs to start and to stop, and takes in what came of them.
+//!
+//! Apps are rolled out apart from each other, so that one's soak holds up no other. Only apps that
+//! depend on each other go together.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use regatta_core::Result;
+use regatta_core::digest::Digest;
+use regatta_core::printable::count;
+use regatta_engine::CancellationToken;
+use regatta_fleet::{Assessed, Caller, Company, Key, Selection, Severity};
+use regatta_source::project::Project;
+use tokio::task::spawn_local;
+use tokio::time::Instant;
+
+use super::backoff::Backoff;
+use super::job::{Finding, Job, Purpose};
+use super::loading::{Edition, problems, shortened};
+use super::stage::{Stage, has_drifted, has_work};
+use super::stance::Restraint;
+use super::{Event, Reconciler};
+use crate::notify::{News, Outcome};
+
+/// Another controller that keeps undoing a repair is not fought harder than this.
+const SLOWEST_REPAIR: Duration = Duration::from_mins(5);
+
+/// All goes by name, since jobs outlast editions.
+#[derive(Default)]
+pub struct Dispatcher {
+    pub running: HashMap<u64, Running>,
+    started: u64,
+    /// By app: how things stood when its last rollout began.
+    tried: HashMap<String, u64>,
+    /// By app, after a failure that may pass.
+    retries: HashMap<String, Backoff>,
+    /// By app and target.
+    pub repairs: HashMap<(String, String), Backoff>,
+}
+
+pub struct Running {
+    pub purpose: Purpose,
+    /// With the version that each is rolled out at.
+    pub apps: BTreeMap<String, Option<Digest>>,
+    /// Of a repair.
+    target: Option<String>,
+    commit: Option<String>,
+    pub cancel: CancellationToken,
+}
+
+impl Dispatcher {
+    pub fn is_rolling(&self, app: &str) -> bool {
+        (self.running.values())
+            .any(|job| job.purpose != Purpose::Repair && job.apps.contains_key(app))
+    }
+
+    pub fn stop_rollouts_of(&self, app: &str, is_meant: impl Fn(Option<Digest>) -> bool) {
+        for job in self
+            .running
+            .values()
+            .filter(|job| matches!(job.purpose, Purpose::Rollout(_)))
+        {
+            if job.apps.get(app).is_some_and(|&version| is_meant(version)) {
+                job.cancel.cancel();
+            }
+        }
+    }
+
+    /// Has every app looked at afresh.
+    pub fn forget_tries(&mut self) {
+        self.tried.clear();
+    }
+}
+
+impl Reconciler {
+    /// `apps` are those of which something new is known.
+    pub(super) fn dispatch(&mut self, stage: &Stage, apps: &BTreeSet<usize>) {
+        let (project, mut groups) = (stage.project(), Vec::<BTreeSet<usize>>::new());
+        for &app in apps {
+            let (name, stances) = (&project.apps[app].name, stage.stances(app));
+            let is_rolled_back = stances
+                .iter()
+                .any(|(_, it)| *it == Some(Restraint::RolledBack));
+            self.dispatcher.stop_rollouts_of(name, |version| {
+                is_rolled_back || version != stage.edition.versions[app]
+            });
+            self.repair(stage, app);
+            let lineage = lineage(&project, app);
+            if !stage
+                .keys(lineage.iter().copied())
+                .iter()
+                .all(|key| stage.releases.contains_key(key))
+            {
+                continue;
+            }
+            if self.is_due(stage, app, &lineage) {
+                let related = groups.extract_if(.., |group| !group.is_disjoint(&lineage));
+                let group = related.flatten().chain([app]).collect();
+                groups.push(group);
+            } else if let Some((held, _)) = stances
+                .iter()
+                .find(|(it, restraint)| restraint.is_none() && it.is_behind() && it.hold.is_some())
+                && !self.dispatcher.is_rolling(name)
+                && self.serves(stage, held.key)
+            {
+                let why = format!(
+                    "{name} waits on {}: {}",
+                    held.address.target,
+                    held.message()
+                );
+                self.announce(stage, name, held.version, None, Outcome::Held, why);
+            }
+        }
+        for group in groups {
+            self.roll_out(stage, &group);
+        }
+    }
+
+    fn is_due(&self, stage: &Stage, app: usize, lineage: &BTreeSet<usize>) -> bool {
+        let (project, dispatcher) = (stage.project(), &self.dispatcher);
+        let name = &project.apps[app].name;
+        let can_go = |(release, restraint): &(&Assessed, Option<Restraint>)| {
+            has_work(release)
+                && restraint.is_none()
+                && release.hold.is_none()
+                && self.serves(stage, release.key)
+        };
+
+        let has_waited = dispatcher
+            .retries
+            .get(name)
+            .is_some_and(|it| it.until <= Instant::now());
+        stage.stances(app).iter().any(can_go)
+            && !lineage
+                .iter()
+                .any(|&it| dispatcher.is_rolling(&project.apps[it].name))
+            && (has_waited || dispatcher.tried.get(name) != Some(&stage.fingerprint(app)))
+    }
+
+    fn roll_out(&mut self, stage: &Stage, apps: &BTreeSet<usize>) {
+        let mut keys = HashSet::new();
+        for &app in apps {
+            let name = stage.project().apps[app].name.clone();
+            self.dispatcher.tried.insert(name, stage.fingerprint(app));
+            // What is left out is not touched, and still counts in its wave as it stands.
+            let free = stage
+                .stances(app)
+                .into_iter()
+                .filter(|(release, restraint)| {
+                    restraint.is_none() && release.status.is_ok() && !has_drifted(release)
+                });
+            keys.extend(
+                free.map(|(release, _)| release.key)
+                    .filter(|&key| self.serves(stage, key)),
+            );
+        }
+        let company = match (&self.options.only_target, self.share.is_shared()) {
+            (Some(_), _) => Company::None,
+            (None, true) => Company::Partners,
+            (None, false) => Company::Witnesses,
+        };
+        self.start(stage, Purpose::Rollout(company), Selection::of(&keys), None);
+    }
+
+    fn repair(&mut self, stage: &Stage, app: usize) {
+        let now = Instant::now();
+        for (release, restraint) in stage.stances(app) {
+            let is_free = has_drifted(release) && restraint.is_none() && release.hold.is_none();
+            if !(is_free && release.corrects_drift && self.serves(stage, release.key)) {
+                continue;
+            }
+            let names = (release.address.app.clone(), release.address.target.clone());
+            let is_its = |job: &Running| {
+                job.target.as_ref() == Some(&names.1) && job.apps.contains_key(&names.0)
+            };
+            let earlier = self.dispatcher.repairs.get(&names).copied();
+            if self.dispatcher.running.values().any(is_its)
+                || earlier.is_some_and(|it| now < it.until)
+            {
+                continue;
+            }
+            self.dispatcher
+                .repairs
+                .insert(names, Backoff::after(earlier, now, SLOWEST_REPAIR));
+            self.start(
+                stage,
+                Purpose::Repair,
+                Selection::of(&[release.key].into()),
+                None,
+            );
+        }
+    }
+
+    /// With an `actor` it is a person's job, which any replica may do.
+    pub(super) fn start(
+        &mut self,
+        stage: &Stage,
+        purpose: Purpose,
+        selection: Selection,
+        actor: Option<String>,
+    ) {
+        let project = stage.project();
+        let own = selection
+            .keys(&project)
+            .into_iter()
+            .filter(|_| actor.is_none());
+        let revisions: HashMap<Key, _> = own
+            .map(|key| {
+                (
+                    key,
+                    stage
+                        .releases
+                        .get(&key)
+                        .and_then(|it| it.revision())
+                        .map(|it| it.number),
+                )
+            })
+            .collect();
+        let targets = selection
+            .targets
+            .iter()
+            .map(|&at| &project.targets[at].name);
+        let claims = targets
+            .clone()
+            .filter(|_| actor.is_none())
+            .map(|name| self.share.claim(name));
+        let Some(claims) = claims.collect() else {
+            return;
+        };
+        let cancel = self.stop.child_token();
+        let caller = Caller {
+            actor: actor.unwrap_or_else(|| self.caller.actor.clone()),
+            cancel: cancel.clone(),
+            ..self.caller.clone()
+        };
+        let version = |&app: &usize| (project.apps[app].name.clone(), stage.edition.versions[app]);
+        let running = Running {
+            apps: selection.apps.iter().map(version).collect(),
+            target: targets
+                .clone()
+                .next()
+                .filter(|_| purpose == Purpose::Repair)
+                .cloned(),
+            commit: stage
+                .edition
+                .snapshot
+                .commit
+                .as_ref()
+                .map(|it| it.id.clone()),
+            purpose: purpose.clone(),
+            cancel: cancel.clone(),
+        };
+        let edition = Edition {
+            fleet: stage.edition.fleet.called_by(caller),
+            ..stage.edition.clone()
+        };
+        let job = Job {
+            edition,
+            purpose,
+            selection,
+            revisions,
+            claims,
+            cancel,
+        };
+        self.dispatcher.started += 1;
+        let (number, mailbox) = (self.dispatcher.started, self.mailbox.clone());
+        self.dispatcher.running.insert(number, running);
+        spawn_local(async move { mailbox.post(Event::Done(number, job.run().await)) });
+    }
+
+    pub(super) fn finish(&mut self, stage: &mut Stage, number: u64, found: Result<Vec<Finding>>) {
+        let Some(job) = self.dispatcher.running.remove(&number) else {
+            return;
+        };
+        let (project, snapshot) = (stage.project(), stage.edition.snapshot.clone());
+        let (findings, failure) = match found {
+            Ok(findings) => (findings, None),
+            Err(error) => (
+                Vec::new(),
+                problems(&error, Some(&snapshot)).into_iter().next(),
+            ),
+        };
+        for (app, name) in project.apps.iter().map(|it| &it.name).enumerate() {
+            let Some(&version) = job.apps.get(name) else {
+                continue;
+            };
+            let own: Vec<_> = findings
+                .iter()
+                .filter(|it| it.address.app == *name)
+                .collect();
+            for finding in &own {
+                let Some(target) = stage.target(&finding.address.target) else {
+                    continue;
+                };
+                let key = Key { target, app };
+                stage.errors.remove(&key);
+                stage.errors.extend(
+                    finding
+                        .error
+                        .as_ref()
+                        .map(|it| (key, shortened(it, Some(&snapshot)))),
+                );
+            }
+            let touched = stage.keys([app]).into_iter();
+            for key in touched.filter(|key| {
+                job.target
+                    .as_ref()
+                    .is_none_or(|it| *it == project.targets[key.target].name)
+            }) {
+                stage.doubt(key);
+            }
+            stage.stirred.insert(app);
+            let changed = own.iter().filter(|it| it.has_changed).count();
+            if job.purpose == Purpose::Repair {
+                self.board.counters.drift_repairs += changed as u64;
+                continue;
+            }
+            let earlier = self.dispatcher.retries.remove(name);
+            if own.is_empty()
+                || job.cancel.is_cancelled()
+                || own.iter().any(|it| it.error.is_some())
+            {
+                let backoff = Backoff::after(earlier, Instant::now(), self.options.interval);
+                self.dispatcher.retries.insert(name.clone(), backoff);
+            }
+            let obstacle = own
+                .iter()
+                .filter_map(|it| it.obstacle.as_ref())
+                .rev()
+                .max_by_key(|it| it.severity);
+            let verb = if matches!(job.purpose, Purpose::Rollback(_)) {
+                "rolled back"
+            } else {
+                "rolled out"
+            };
+            let (outcome, message) = match (&failure, obstacle) {
+                _ if job.cancel.is_cancelled() => continue,
+                (Some(failure), _) => (Outcome::Failed, failure.clone()),
+                (_, Some(it)) if it.severity == Severity::Failure => {
+                    (Outcome::Failed, shortened(&it.why, Some(&snapshot)))
+                }
+                // What waits for a person or a schedule is told once the releases have been read.
+                (_, None) if changed > 0 => (
+                    Outcome::Done,
+                    format!("{name} is {verb} on {}", count(changed, "target")),
+                ),
+                _ => continue,
+            };
+            self.announce(stage, name, version, job.commit.clone(), outcome, message);
+        }
+    }
+
+    /// The apps for which time alone may have changed something.
+    pub(super) fn overdue(&mut self, stage: &Stage) -> Vec<usize> {
+        let (
+            now,
+            Dispatcher {
+                retries, repairs, ..
+            },
+        ) = (Instant::now(), &mut self.dispatcher);
+        retries.retain(|_, it| !it.is_forgotten(now));
+        repairs.retain(|_, it| !it.is_forgotten(now));
+        let is_waiting = |(app, name): &(usize, &String)| {
+            stage.obstacles[*app]
+                .as_ref()
+                .is_some_and(|it| it.severity != Severity::Failure)
+                || retries.contains_key(*name)
+                || repairs.keys().any(|(app, _)| app == *name)
+                || stage.stances(*app).iter().any(|(it, _)| it.hold.is_some())
+        };
+        let project = stage.project();
+        let names = project.apps.iter().map(|it| &it.name).enumerate();
+        names.filter(is_waiting).map(|(app, _)| app).collect()
+    }
+
+    fn announce(
+        &mut self,
+        stage: &Stage,
+        app: &str,
+        version: Option<Digest>,
+        commit: Option<String>,
+        outcome: Outcome,
+        message: String,
+    ) {
+        let news = News {
+            project: self.board.project.clone(),
+            app: app.to_owned(),
+            commit: commit.or_else(|| {
+                stage
+                    .edition
+                    .snapshot
+                    .commit
+                    .as_ref()
+                    .map(|it| it.id.clone())
+            }),
+            version,
+            outcome,
+            message,
+        };
+        if self.notifier.tell(news) {
+            *self
+                .board
+                .counters
+                .rollouts
+                .entry(outcome.word())
+                .or_default() += 1;
+        }
+    }
+
+    fn serves(&self, stage: &Stage, key: Key) -> bool {
+        self.held
+            .contains(&stage.edition.fleet.project.targets[key.target].name)
+    }
+}
+
+/// An app, and all that it depends on, however indirectly.
+fn lineage(project: &Project, app: usize) -> BTreeSet<usize> {
+    let mut all = BTreeSet::from([app]);
+    // Each app comes after those that it depends on.
+    for earlier in (0..=app).rev() {
+        if all.contains(&earlier) {
+            all.extend(&project.apps[earlier].depends_on);
+        }
+    }
+    all
+}
