@@ -5,7 +5,7 @@ import { SHAPES } from "./states.js";
 import { objectName } from "./words.js";
 
 /**
- * @import { Health, Id, Release, State } from "./shapes.js"
+ * @import { Health, Id, Release, Sighting, State } from "./shapes.js"
  * @typedef {{id: Id, after: Box[], ancestors: Set<Box>, layer: number, x: number, y: number}} Box
  */
 
@@ -24,11 +24,12 @@ const LOOKS = {
 };
 
 /**
- * The state whose colour and shape a health borrows.
- * @param {Health} health
+ * The state whose colour and shape an object borrows. Kubernetes calls a crash loop progress.
+ * @param {Sighting} it
+ * @returns {State}
  */
-export function healthLook(health) {
-  return LOOKS[health];
+export function healthLook({ health, causes }) {
+  return health === "progressing" && causes.length ? "not-ready" : LOOKS[health];
 }
 
 /** @param {Id} id */
@@ -89,12 +90,12 @@ function layOut(objects) {
 function conditions({ objects = [], unready = [], drifted = [], changes = [] }) {
   /** @type {Map<string, [State, string]>} */
   const found = new Map();
-  for (const it of objects) {
-    const replicas = it.rollout && `${it.rollout.ready}/${it.rollout.desired}`;
-    found.set(keyOf(it), [LOOKS[it.health], replicas ?? it.health]);
-  }
+  /** @param {Sighting} it */
+  const note = (it) =>
+    found.set(keyOf(it), [healthLook(it), it.rollout ? `${it.rollout.ready}/${it.rollout.desired}` : it.health]);
+  objects.forEach(note);
   for (const it of changes) found.set(keyOf(it), [it.action === "create" ? "pending" : "out-of-sync", it.action]);
-  for (const it of unready) found.set(keyOf(it), [LOOKS[it.health], it.health]);
+  unready.forEach(note);
   for (const it of drifted) found.set(keyOf(it), ["drifted", it.missing ? "missing" : "drifted"]);
   return found;
 }

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { redraw } from "./redraw.js";
 import { linkTo } from "./route.js";
-import { bar, glyph, indexed, word } from "./states.js";
+import { bar, glyph, indexed, isPausedAtRest, word } from "./states.js";
 import { short } from "./words.js";
 
 /**
@@ -128,7 +128,9 @@ export function grid({ route }, table) {
    */
   const slot = (app, y, x) => {
     const cell = indexed(app).at.get(columns[x]?.at ?? HEAD);
-    const label = `${app.name} on ${columns[x]?.target.name}: ${cell ? word(cell.state) : "no release"}`;
+    const isPaused = cell && isPausedAtRest(cell);
+    const condition = cell ? `${word(cell.state)}${isPaused ? ", paused" : ""}` : "no release";
+    const label = `${app.name} on ${columns[x]?.target.name}: ${condition}`;
     const attributes = { role: "gridcell", "aria-label": label, ...place(y, x) };
     if (!cell) return h("div.slot.vacant", attributes);
     const look = {
@@ -138,7 +140,8 @@ export function grid({ route }, table) {
     };
     // Most cells are ready, and the style sheet draws their tick far faster than SVG does.
     const mark = cell.state !== "ready" && glyph(cell.state);
-    return h("div.slot", { ...attributes, ...look }, mark, sizes.hasWords && word(cell.state));
+    const pause = isPaused && h("span.paused", { "data-state": "held" }, glyph("held"));
+    return h("div.slot", { ...attributes, ...look }, mark, sizes.hasWords && word(cell.state), pause);
   };
 
   const basis = [table, side, width, row, column, route.app, route.target];

@@ -5,7 +5,7 @@ import { sentence } from "./api.js";
 import { h } from "./dom.js";
 import { Lookup } from "./lookup.js";
 import { badge, indexed } from "./states.js";
-import { ago, commitLine, grouped, listed, version } from "./words.js";
+import { ago, grouped, listed, version } from "./words.js";
 
 /** @import { App, History, Pick, Revision, Scene, State } from "./shapes.js" */
 
@@ -21,6 +21,22 @@ const LOOKS = {
 
 /** @type {Lookup<History>} */
 const histories = new Lookup("history");
+
+/**
+ * A record has only the id of its commit. The board has more on the one that is served.
+ * @param {Scene} scene
+ * @param {string | undefined} id
+ */
+function origin({ board }, id) {
+  if (!id) return undefined;
+  const served = board.source.commit;
+  return h(
+    "span.commit",
+    {},
+    h("span.faint", {}, "commit ", h("code", { title: id }, id.slice(0, 7))),
+    served?.id === id && h("bdi.subject", { title: served.subject }, served.subject),
+  );
+}
 
 /**
  * @param {Scene} scene
@@ -42,7 +58,7 @@ export function appHistory(scene, app) {
       return h(
         "li",
         { key: first.version },
-        h("p", {}, version(first.version), first.commit && commitLine(first.commit)),
+        h("p", {}, version(first.version), origin(scene, first.commit)),
         h(
           "p.faint",
           {},
@@ -77,7 +93,7 @@ export function revisionList(scene, pick, revisions) {
           {},
           h("b", {}, `#${it.number}`),
           version(it.version),
-          it.purpose === "rollback" ? h("span", {}, `back to #${it.to}`) : it.commit && commitLine(it.commit),
+          it.purpose === "rollback" ? h("span", {}, `back to #${it.to}`) : origin(scene, it.commit),
           badge(LOOKS[it.outcome], it.outcome),
         ),
         h(

@@ -149,14 +149,18 @@ function share(shown, all, noun) {
  * @param {App[]} apps
  */
 function attention({ route }, apps) {
+  /** @type {{app: App, state: State, label: string, why?: string}[]} */
   const rows = apps.flatMap((app) => {
     const [state = "ready", amount = 0] = indexed(app).counts[0] ?? [];
+    const paused = state === "ready" ? indexed(app).paused : [];
+    if (paused.length)
+      return [{ app, state: "held", label: `${number(paused.length)} paused`, why: paused[0]?.message }];
     if (state === "ready" && !app.obstacle && !app.isRolling) return [];
-    const why = app.obstacle ?? app.cells.find((it) => it.state === state)?.message ?? "";
-    return [{ app, state, amount, why }];
+    const why = app.obstacle ?? app.cells.find((it) => it.state === state)?.message;
+    return [{ app, state, label: `${number(amount)} ${word(state)}`, why }];
   });
   rows.sort((one, other) => STATES.indexOf(one.state) - STATES.indexOf(other.state));
-  const items = rows.map(({ app, state, amount, why }) =>
+  const items = rows.map(({ app, state, label, why }) =>
     h(
       "li",
       { key: app.name },
@@ -164,7 +168,7 @@ function attention({ route }, apps) {
         "a",
         { href: linkTo(route, app.name) },
         h("span.what", {}, h("b", {}, app.name), " ", version(app.version)),
-        badge(state, `${number(amount)} ${word(state)}`),
+        badge(state, label),
         h("span.why", {}, why),
       ),
     ),

@@ -84,7 +84,7 @@ function causes(it) {
   return h(
     "div.cause",
     {},
-    h("p", {}, h("b", {}, objectName(it)), " ", badge(healthLook(it.health), it.health)),
+    h("p", {}, h("b", {}, objectName(it)), " ", badge(healthLook(it), it.health)),
     it.reason && h("p.faint", {}, it.reason),
     it.causes.map(({ message, pods, logs }) => [
       h("p", {}, message, pods > 0 && h("span.faint", {}, ` (${count(pods, "pod")})`)),

@@ -38,7 +38,7 @@
  *   reason?: string, notes?: string[], operations?: {kind: string, container: string, host: string}[]}} Change
  * @typedef {{number: number, version: string, purpose: "apply" | "rollback" | "destroy", to?: number,
  *   outcome: "applying" | "applied" | "healthy" | "held" | "failed" | "interrupted", by: string, started: string,
- *   message: string, commit?: Commit | string | null}} Revision
+ *   message: string, commit?: string}} Revision
  * @typedef {{scope: "release" | "wave" | "app" | "target", by: string, at: string, reason: string}} Pause
  * @typedef {Address & {state: State, message: string, revision: number, version?: string | null,
  *   objects?: Sighting[], unready?: Sighting[], drifted?: (Id & {missing: boolean, fields: Field[]})[],

@@ -56,6 +56,14 @@ export function badge(state, text = word(state)) {
 }
 
 /**
+ * A paused release with nothing to do is ready, and would hold the next rollout up unseen.
+ * @param {Cell} cell
+ */
+export function isPausedAtRest(cell) {
+  return cell.state === "ready" && cell.remedy === "resume";
+}
+
+/**
  * @param {Cell} one
  * @param {Cell} other
  */
@@ -81,7 +89,7 @@ export function bar(counts) {
   return h("span.bar", { role: "img", "aria-label": title, title }, shares.reverse());
 }
 
-/** @type {WeakMap<App, {at: Map<number, Cell>, counts: [State, number][]}>} */
+/** @type {WeakMap<App, {at: Map<number, Cell>, counts: [State, number][], paused: Cell[]}>} */
 const indexes = new WeakMap();
 
 /**
@@ -89,7 +97,11 @@ const indexes = new WeakMap();
  * @param {App} app
  */
 export function indexed(app) {
-  const index = indexes.get(app) ?? { at: new Map(app.cells.map((it) => [it.target, it])), counts: tally(app.cells) };
+  const index = indexes.get(app) ?? {
+    at: new Map(app.cells.map((it) => [it.target, it])),
+    counts: tally(app.cells),
+    paused: app.cells.filter(isPausedAtRest),
+  };
   indexes.set(app, index);
   return index;
 }

@@ -57,9 +57,8 @@ export function version(digest) {
   return digest ? h("code", { title: digest }, short(digest)) : undefined;
 }
 
-/** @param {Commit | string} commit */
-export function commitLine(commit) {
-  const { id, subject } = typeof commit === "string" ? { id: commit, subject: "" } : commit;
+/** @param {Commit} commit */
+export function commitLine({ id, subject }) {
   return h(
     "span.commit",
     {},
