@@ -117,9 +117,9 @@ impl Request {
         self
     }
 
-    /// As it stands in the URL.
-    pub fn password(&self) -> Option<&str> {
-        self.url.password()
+    /// The user and the password, as they stand in the URL.
+    pub fn login(&self) -> Option<(&str, &str)> {
+        Some((self.url.username(), self.url.password()?))
     }
 
     /// Sends it once. Any status is a response, also that of a redirect that is not followed.
@@ -170,6 +170,10 @@ impl Request {
         Some(next)
     }
 
+    #[expect(
+        deprecated,
+        reason = "the other provider, aws-lc, takes minutes to compile"
+    )]
     fn client(&self) -> Result<Client> {
         // It fails only if the process has a provider already.
         drop(rustls::crypto::ring::default_provider().install_default());

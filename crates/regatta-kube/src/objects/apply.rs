@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::guard::Guard;
-use super::{gather, namespace_for, written};
+use super::{WORKFLOW, census, gather, namespace_for, written};
 use crate::api::{Failure, Reply, Request, Status};
 use crate::discovery::{Discovery, Resource};
 use crate::make::{CATCHING_UP, EXACT_TRIES, MOST_TRIES, pin, until_established};
@@ -24,7 +24,6 @@ use crate::observe::{Live, NO_SUCH_VERSION, Subject, check_as_new};
 use crate::release::Release;
 use crate::{marks, refusal, schema, shape};
 
-const WORKFLOW: &str = "regatta.dev/workflow";
 const PAUSE: Duration = Duration::from_millis(100);
 
 struct Batch<'a> {
@@ -64,11 +63,7 @@ pub async fn all(release: &Release, objects: Vec<Object>, writer: &Writer) -> Re
     let items = gather(objects.iter().map(prepare))?;
     let graph = graph(&items)?;
 
-    let look = async |item: &Item| {
-        let live = batch.look(item).await;
-        live.map_err(|error| item.subject.object.blame(error))
-    };
-    let mut lives = gather(join_all(items.iter().map(look).collect::<Vec<_>>()).await)?;
+    let mut lives = batch.look_at_all(&items).await?;
 
     let mut walk = graph.walk();
     let (mut running, mut results) = (FuturesUnordered::new(), Vec::new());
@@ -160,11 +155,34 @@ impl Batch<'_> {
         }
     }
 
+    /// Fails with every object that the guard refuses.
+    async fn look_at_all(&self, items: &[Item]) -> Result<Vec<Option<Live>>> {
+        let served = items.iter().filter(|item| !item.unserved);
+        let subjects = served.map(|item| &item.subject).collect();
+        let mut census = census::take(self.release, subjects, &self.writer.workflow).await;
+        let mut looks = Vec::new();
+        for item in items {
+            let counted = census.remove(&item.subject.path());
+            looks.push(async move {
+                let live = match counted {
+                    Some(live) => self.guarded(item, live).await,
+                    None => self.look(item).await,
+                };
+                live.map_err(|error| item.subject.object.blame(error))
+            });
+        }
+        gather(join_all(looks).await)
+    }
+
     async fn look(&self, item: &Item) -> Result<Option<Live>> {
         if item.unserved && self.writer.mode.is_dry() {
             return Ok(None);
         }
         let live = Live::read(self.release, item.subject.path()).await?;
+        self.guarded(item, live).await
+    }
+
+    async fn guarded(&self, item: &Item, live: Option<Live>) -> Result<Option<Live>> {
         if let Some(live) = &live {
             self.guard.check(&item.subject.object.id, live).await?;
         }

@@ -13,7 +13,6 @@ use super::guard::Guard;
 use super::{gather, labelled, locate, namespace_for, plain, resource_of, unwritten};
 use crate::api::Request;
 use crate::make::{self, EXACT_TRIES, MOST_TRIES};
-use crate::metadata::Partial;
 use crate::observe::{Live, Subject, is_precious};
 use crate::release::Release;
 
@@ -64,11 +63,9 @@ impl Sweep<'_> {
         let resource = resource_of(release, scope).await?;
         let namespace = namespace_for(release, &resource, scope.namespace.as_deref());
         let identify = |body: Value| {
-            let Partial { metadata } = serde_json::from_str(&body.to_string())
-                .map_err(|_| Error::new("cannot read the metadata of a listed object"))?;
             let object = Arc::new(unwritten(body.clone())?);
             let subject = Subject::new(object, Arc::clone(&resource), &[], false);
-            Ok((subject, Live { body, metadata }))
+            Ok((subject, super::live(body)?))
         };
         let found = labelled(release, &resource, namespace, selector).await?;
         found.into_iter().map(identify).collect()

@@ -1,6 +1,7 @@
 //! Reads and writes single objects for the steps of a workflow.
 
 mod apply;
+mod census;
 mod delete;
 mod guard;
 mod patch;
@@ -21,9 +22,13 @@ use serde_json::{Value, json};
 use crate::api::Request;
 use crate::discovery::Resource;
 use crate::marks::dns_label;
+use crate::metadata::Partial;
 use crate::observe::{Live, Subject, differences};
 use crate::release::Release;
 use crate::watch::feed::{self, Update};
+
+/// The label of every object that a workflow has applied.
+const WORKFLOW: &str = "regatta.dev/workflow";
 
 #[async_trait]
 impl Objects for Release {
@@ -159,6 +164,13 @@ async fn labelled(
         ["namespace", "name"].map(|key| text(&it["metadata"][key]).to_owned())
     });
     Ok(found)
+}
+
+fn live(body: Value) -> Result<Live> {
+    let metadata = json!({"metadata": body["metadata"]}).to_string();
+    let Partial { metadata } = serde_json::from_str(&metadata)
+        .map_err(|_| Error::new("cannot read the metadata of a listed object"))?;
+    Ok(Live { body, metadata })
 }
 
 fn plain(mut object: Value) -> Value {

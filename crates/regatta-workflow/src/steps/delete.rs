@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use regatta_core::driver::Finish;
+use regatta_core::error::Category;
 use regatta_core::objects::{Deletion, Pick, Writer};
 use regatta_core::{Error, Result};
 use schemars::JsonSchema;
@@ -102,8 +103,10 @@ impl Delete {
             (Some(_), Some(_)) => {
                 Err(Error::new("`delete` has both `name` and `labels`").hint("keep one of them"))
             }
-            _ => Err(Error::new("`delete` does not say which objects")
-                .hint("give it a `name`, or `labels`; no step deletes all of a kind")),
+            _ => Err(
+                Error::of(Category::Unset, "`delete` does not say which objects")
+                    .hint("give it a `name`, or `labels`; no step deletes all of a kind"),
+            ),
         }
     }
 }

@@ -40,7 +40,10 @@ impl Endpoint {
     /// Credentials are masked from here on, also those that come from no secret.
     pub fn request(&self, method: Method, context: &Context<'_>) -> Result<Request> {
         let mut request = Request::new(method, &self.url)?;
-        context.hide(Secret::new(request.password().unwrap_or_default()));
+        if let Some((user, password)) = request.login() {
+            context.hide(Secret::new(password));
+            context.hide(Secret::new(format!("{user}:{password}")));
+        }
         for (name, Text(value)) in &self.headers {
             if is_credential(name) {
                 let token = value.split_whitespace().last().unwrap_or_default();
@@ -57,7 +60,7 @@ impl Endpoint {
             Some(pem) if pem.contains("-----BEGIN") => {
                 (request.trusting(pem.as_bytes())).map_err(|error| error.context("`ca`"))
             }
-            Some(file) => std::fs::read(context.fleet().project.inputs.path(file))
+            Some(file) => regatta_source::bounds::read(&context.fleet().project.inputs.path(file))
                 .map_err(|error| Error::new(error.to_string()))
                 .and_then(|pem| request.trusting(&pem))
                 .map_err(|error| error.context(format!("cannot read the CA {file}"))),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use regatta_core::error::Category;
 use regatta_core::objects::{Reference, Scope};
 use regatta_core::selector::Selector;
 use regatta_core::{Error, Result};
@@ -96,15 +97,18 @@ impl Labels {
         let selector = self.to_string();
         let packed: String = selector.split_whitespace().collect();
         if packed.is_empty() {
-            return Err(
-                Error::new("`labels` is empty, which would match every object")
-                    .hint("name at least one label"),
-            );
+            return Err(Error::of(
+                Category::Unset,
+                "`labels` is empty, which would match every object",
+            )
+            .hint("name at least one label"));
         }
         let gaps = ["=,", "(,", ",,", ",)", "()"];
         if packed.ends_with('=') || gaps.iter().any(|gap| packed.contains(gap)) {
-            return Err(Error::new(format!("a value is empty in `{selector}`"))
-                .hint("give each label a value"));
+            return Err(
+                Error::of(Category::Unset, format!("a value is empty in `{selector}`"))
+                    .hint("give each label a value"),
+            );
         }
         if let Self::Map(labels) = self {
             // Anything else could be read as a part of the selector.

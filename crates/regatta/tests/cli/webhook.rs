@@ -118,7 +118,7 @@ impl Drop for Webhook<'_> {
 }
 
 /// A self-signed certificate for loopback in PEM, and the settings that serve it.
-fn identity() -> (String, Arc<ServerConfig>) {
+pub fn identity() -> (String, Arc<ServerConfig>) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
     #[expect(

@@ -1,0 +1,17 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+      containers:
+        - name: web
+          image: lab/web:${{ vars.tag }}
+          readinessProbe:
+            httpGet: {path: /, port: 8080}
+            periodSeconds: 1
