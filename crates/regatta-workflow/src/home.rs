@@ -66,7 +66,7 @@ impl<'a> Home<'a> {
         let likely = open(first).await;
         if !likely.as_ref().is_ok_and(|home| home.stored.is_some()) {
             // Steps may have been added or moved since the first run.
-            let elsewhere = join_all(others.into_iter().map(|it| open(it))).await;
+            let elsewhere = join_all(others.into_iter().map(open)).await;
             if let Some(home) = elsewhere
                 .into_iter()
                 .flatten()
@@ -153,7 +153,9 @@ impl<'a> Home<'a> {
             .hint("`regatta runs` shows what it waits for; a wave is approved without --run"));
         }
         let asks = steps.iter().map(|step| Ask::Approve { step: step.clone() });
-        self.ask(run, &Vec::from_iter(asks)).await.map(|()| steps)
+        self.ask(run, &asks.collect::<Vec<_>>())
+            .await
+            .map(|()| steps)
     }
 
     /// The steps that are at work finish, and no other starts.

@@ -121,7 +121,7 @@ impl Run<'_> {
                         self.settle(it.seat, it.at, Ending::Failed(error));
                     }
                 };
-                join_all(probands.iter().map(|it| note(it))).await;
+                join_all(probands.iter().map(note)).await;
             }
             Err(_) if self.fleet.caller.cancel.is_cancelled() => {
                 for it in probands {

@@ -90,7 +90,7 @@ impl<'a> Execution<'a> {
             halted_by: Cell::default(),
             halt: session.cancel.child_token(),
         };
-        let work = async |node| {
+        let work = async |node: usize| {
             match script.graph.nodes()[node] {
                 Node::Start(at) => execution.start(at).await,
                 Node::End(at) => execution.end(at),
@@ -99,14 +99,7 @@ impl<'a> Execution<'a> {
         };
         // Each step stops by itself, and has to say so first.
         let never = CancellationToken::new();
-        runner::run(
-            &script.graph,
-            usize::MAX,
-            &never,
-            |node| work(node),
-            |_, _| {},
-        )
-        .await;
+        runner::run(&script.graph, usize::MAX, &never, work, |_, _| {}).await;
         execution.failures.take()
     }
 

@@ -48,10 +48,10 @@ pub fn connect(steps: &mut [Step], named: &[Needs], project: &Project) -> Result
     if members.len() == 1 || members[0].name != members[members.len() - 1].name {
         members.push(members[0]);
     }
-    let names: Vec<&str> = members.iter().map(|step| step.name.as_str()).collect();
+    let trail: Vec<&str> = members.iter().map(|step| step.name.as_str()).collect();
     Err(Error::new(format!(
         "these steps wait for each other: {}",
-        names.join(" → ")
+        trail.join(" → ")
     ))
     .at(members[0].origin.place())
     .hint("a step waits for its `needs` and for what it refers to, and a group for its members"))

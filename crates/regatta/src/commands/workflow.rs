@@ -81,7 +81,7 @@ pub async fn runs(arguments: arguments::Runs, invocation: &Invocation) -> Result
         let runs = homes
             .iter()
             .flat_map(|home| picked(home).into_iter().map(|run| document(home, &run)));
-        let errors = Vec::from_iter(errors.iter().flat_map(Error::problems));
+        let errors: Vec<_> = errors.iter().flat_map(Error::problems).collect();
         terminal::print_json(&json!({"runs": runs.collect::<Value>(), "errors": errors}))?;
     } else if fleet.project.workflows.is_empty() {
         terminal::say("The file has no workflows.\n");

@@ -100,10 +100,9 @@ fn expanded(text: &str) -> String {
         let first = parts.next().unwrap().to_owned();
         parts.fold(first, |text, part| {
             // A value in quotes may have brackets of its own.
-            let end = match part.split_once(')').unwrap().0.contains('"') {
-                true => part.find("\")").unwrap() + 1,
-                false => part.find(')').unwrap(),
-            };
+            let is_quoted = part.split_once(')').unwrap().0.contains('"');
+            let closing = if is_quoted { "\")" } else { ")" };
+            let end = part.find(closing).unwrap() + closing.len() - 1;
             text + &with(&part[..end]) + &part[end + 1..]
         })
     };

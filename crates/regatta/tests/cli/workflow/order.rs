@@ -75,7 +75,7 @@ fn a_step_on_several_targets_sees_each_and_has_a_result_for_each() {
 #[test]
 fn a_group_gives_its_members_its_target_its_needs_and_its_condition() {
     let project = Project::new(
-        r#"
+        r"
 - {name: last, target: east, needs: [made, never], read: {AT(two)}}
 - {name: slow, wait: {for: 300ms}}
 - name: made
@@ -86,7 +86,7 @@ fn a_group_gives_its_members_its_target_its_needs_and_its_condition() {
     - {name: two, needs: one, apply: NOTE(two)}
 - name: never
   if: ${{ vars.colour == 'red' }}
-  steps: [{name: red, target: east, apply: NOTE(red)}]"#,
+  steps: [{name: red, target: east, apply: NOTE(red)}]",
     );
     let run = project.run("run flow --yes -o json").succeeds().json();
     assert_eq!(
