@@ -1,4 +1,4 @@
-//! Decides which jobs to start and to stop, and takes in what came of them.
+//! Decides which jobs to start and to stop.
 //!
 //! Apps are rolled out apart from each other, so that one's soak holds up no other. Only apps that
 //! depend on each other go together.
@@ -6,9 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use regatta_core::Result;
 use regatta_core::digest::Digest;
-use regatta_core::printable::count;
 use regatta_engine::CancellationToken;
 use regatta_fleet::{Assessed, Caller, Company, Key, Selection, Severity};
 use regatta_source::project::Project;
@@ -16,12 +14,12 @@ use tokio::task::spawn_local;
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
-use super::job::{Finding, Job, Purpose};
-use super::loading::{Edition, problems, shortened};
+use super::job::{Job, Purpose};
+use super::loading::Edition;
 use super::stage::{Stage, has_drifted, has_work};
 use super::stance::Restraint;
 use super::{Event, Reconciler};
-use crate::notify::{News, Outcome};
+use crate::notify::Outcome;
 
 /// Another controller that keeps undoing a repair is not fought harder than this.
 const SLOWEST_REPAIR: Duration = Duration::from_mins(5);
@@ -34,7 +32,7 @@ pub struct Dispatcher {
     /// By app: how things stood when its last rollout began.
     tried: HashMap<String, u64>,
     /// By app, after a failure that may pass.
-    retries: HashMap<String, Backoff>,
+    pub retries: HashMap<String, Backoff>,
     /// By app and target.
     pub repairs: HashMap<(String, String), Backoff>,
 }
@@ -44,8 +42,8 @@ pub struct Running {
     /// With the version that each is rolled out at.
     pub apps: BTreeMap<String, Option<Digest>>,
     /// Of a repair.
-    target: Option<String>,
-    commit: Option<String>,
+    pub target: Option<String>,
+    pub commit: Option<String>,
     pub cancel: CancellationToken,
 }
 
@@ -269,88 +267,6 @@ impl Reconciler {
         spawn_local(async move { mailbox.post(Event::Done(number, job.run().await)) });
     }
 
-    pub(super) fn finish(&mut self, stage: &mut Stage, number: u64, found: Result<Vec<Finding>>) {
-        let Some(job) = self.dispatcher.running.remove(&number) else {
-            return;
-        };
-        let (project, snapshot) = (stage.project(), stage.edition.snapshot.clone());
-        let (findings, failure) = match found {
-            Ok(findings) => (findings, None),
-            Err(error) => (
-                Vec::new(),
-                problems(&error, Some(&snapshot)).into_iter().next(),
-            ),
-        };
-        for (app, name) in project.apps.iter().map(|it| &it.name).enumerate() {
-            let Some(&version) = job.apps.get(name) else {
-                continue;
-            };
-            let own: Vec<_> = findings
-                .iter()
-                .filter(|it| it.address.app == *name)
-                .collect();
-            for finding in &own {
-                let Some(target) = stage.target(&finding.address.target) else {
-                    continue;
-                };
-                let key = Key { target, app };
-                stage.errors.remove(&key);
-                stage.errors.extend(
-                    finding
-                        .error
-                        .as_ref()
-                        .map(|it| (key, shortened(it, Some(&snapshot)))),
-                );
-            }
-            let touched = stage.keys([app]).into_iter();
-            for key in touched.filter(|key| {
-                job.target
-                    .as_ref()
-                    .is_none_or(|it| *it == project.targets[key.target].name)
-            }) {
-                stage.doubt(key);
-            }
-            stage.stirred.insert(app);
-            let changed = own.iter().filter(|it| it.has_changed).count();
-            if job.purpose == Purpose::Repair {
-                self.board.counters.drift_repairs += changed as u64;
-                continue;
-            }
-            let earlier = self.dispatcher.retries.remove(name);
-            if own.is_empty()
-                || job.cancel.is_cancelled()
-                || own.iter().any(|it| it.error.is_some())
-            {
-                let backoff = Backoff::after(earlier, Instant::now(), self.options.interval);
-                self.dispatcher.retries.insert(name.clone(), backoff);
-            }
-            let obstacle = own
-                .iter()
-                .filter_map(|it| it.obstacle.as_ref())
-                .rev()
-                .max_by_key(|it| it.severity);
-            let verb = if matches!(job.purpose, Purpose::Rollback(_)) {
-                "rolled back"
-            } else {
-                "rolled out"
-            };
-            let (outcome, message) = match (&failure, obstacle) {
-                _ if job.cancel.is_cancelled() => continue,
-                (Some(failure), _) => (Outcome::Failed, failure.clone()),
-                (_, Some(it)) if it.severity == Severity::Failure => {
-                    (Outcome::Failed, shortened(&it.why, Some(&snapshot)))
-                }
-                // What waits for a person or a schedule is told once the releases have been read.
-                (_, None) if changed > 0 => (
-                    Outcome::Done,
-                    format!("{name} is {verb} on {}", count(changed, "target")),
-                ),
-                _ => continue,
-            };
-            self.announce(stage, name, version, job.commit.clone(), outcome, message);
-        }
-    }
-
     /// The apps for which time alone may have changed something.
     pub(super) fn overdue(&mut self, stage: &Stage) -> Vec<usize> {
         let (
@@ -372,40 +288,6 @@ impl Reconciler {
         let project = stage.project();
         let names = project.apps.iter().map(|it| &it.name).enumerate();
         names.filter(is_waiting).map(|(app, _)| app).collect()
-    }
-
-    fn announce(
-        &mut self,
-        stage: &Stage,
-        app: &str,
-        version: Option<Digest>,
-        commit: Option<String>,
-        outcome: Outcome,
-        message: String,
-    ) {
-        let news = News {
-            project: self.board.project.clone(),
-            app: app.to_owned(),
-            commit: commit.or_else(|| {
-                stage
-                    .edition
-                    .snapshot
-                    .commit
-                    .as_ref()
-                    .map(|it| it.id.clone())
-            }),
-            version,
-            outcome,
-            message,
-        };
-        if self.notifier.tell(news) {
-            *self
-                .board
-                .counters
-                .rollouts
-                .entry(outcome.word())
-                .or_default() += 1;
-        }
     }
 
     fn serves(&self, stage: &Stage, key: Key) -> bool {

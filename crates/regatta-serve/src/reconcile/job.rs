@@ -12,7 +12,7 @@ use regatta_fleet::{
     Aim, Company, DEFAULT_TIMEOUT, Ended, Ending, Key, Obstacle, Order, Planned, Selection, Terms,
 };
 
-use super::loading::Edition;
+use super::loading::{Edition, problems};
 use crate::replicas::Claim;
 
 #[derive(Clone, PartialEq)]
@@ -115,7 +115,7 @@ fn finding((release, Ended { ending, .. }): (&Planned, &Ended)) -> Finding {
         has_changed: matches!(ending, Ending::Ran(ran) if ran.outcome == Outcome::Healthy && !ran.changes.is_empty()),
         obstacle: ending.obstacle(&release.address),
         error: match ending {
-            Ending::Failed(error) => Some(error.summary()),
+            Ending::Failed(error) => problems(error, None).into_iter().next(),
             _ => None,
         },
     }

@@ -10,6 +10,7 @@ mod loading;
 mod lookouts;
 mod publish;
 mod requests;
+mod results;
 mod stage;
 mod stance;
 

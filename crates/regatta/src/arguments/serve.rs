@@ -14,7 +14,8 @@ Environment:
   REGATTA_TOKEN           The token that may act [default: made at the first start]
   REGATTA_READ_TOKEN      The token that may only look [default: made at the first start]
   REGATTA_WEBHOOK_SECRET  Turns on /webhook, for pushes that are signed with it
-  REGATTA_NOTIFY_URL      Gets a message when a rollout ends, fails or waits";
+  REGATTA_NOTIFY_URL      Gets a message when a rollout ends, fails or waits
+  REGATTA_LOCAL_HOSTS     Globs of the Docker hosts on this machine that the source may name";
 
 #[derive(Args)]
 #[command(after_help = ENVIRONMENT)]

@@ -161,7 +161,7 @@ fn a_webhook_hears_once_of_each_rollout_that_waits_ends_or_fails() {
     served.push("Run a pod");
     until("it has told of the failure", || outcomes().len() > 2);
     assert_eq!(outcomes(), ["held", "done", "failed"]);
-    assert!(served.get("/metrics").contains("outcome=\"failed\"} 1"));
+    assert!(served.get("/metrics").contains("ending=\"failed\"} 1"));
 }
 
 #[test]
