@@ -7,6 +7,7 @@ mod health;
 mod inventory;
 mod measure;
 mod report;
+mod serve;
 mod speed;
 mod tool;
 mod watch;
@@ -40,6 +41,9 @@ enum Other {
     Fleet(fleet::Options),
     /// Measure a workflow's steps, beside the same work done one piece at a time.
     Workflow(workflow::Options),
+    /// Measure how soon `regatta serve` acts, what it costs, and how replicas take over.
+    Serve(serve::Options),
+
     /// Score `regatta health` on labelled objects.
     Health(health::Options),
     /// Measure lost requests and times on Docker hosts, beside Compose.
@@ -62,6 +66,7 @@ impl Arguments {
             Some(Other::Watch(options)) => watch::run(&options)?,
             Some(Other::Fleet(options)) => fleet::run(&options)?,
             Some(Other::Workflow(options)) => workflow::run(&options)?,
+            Some(Other::Serve(options)) => serve::run(&options)?,
             Some(Other::Health(options)) => health::run(&options)?,
             Some(Other::Docker(options)) => docker::run(&options)?,
             Some(Other::Compose(options)) => compose::run(&options)?,

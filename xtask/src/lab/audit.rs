@@ -17,6 +17,7 @@ pub struct Request {
     pub verb: String,
     /// Whether it asks about the server, and not about objects.
     pub is_discovery: bool,
+    pub is_for_one_object: bool,
 }
 
 impl Request {
@@ -50,6 +51,7 @@ pub fn requests(home: &Home, cluster: &str) -> Result<Vec<Request>> {
     let requests = own.map(|event| Request {
         verb: event["verb"].as_str().unwrap_or_default().to_owned(),
         is_discovery: event["objectRef"].is_null(),
+        is_for_one_object: event["objectRef"]["name"].is_string(),
     });
     Ok(requests.collect())
 }

@@ -3,8 +3,7 @@
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
-use ring::rand::{SystemRandom, generate};
+use anyhow::Result;
 
 use super::certificates::{ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CA, SERVER, SERVER_KEY};
 use super::home::Home;
@@ -42,9 +41,7 @@ impl Store {
 
 /// Makes the administrator's token. It is random because other users can reach loopback too.
 pub fn admit_users(home: &Home) -> Result<String> {
-    let random = generate::<[u8; 32]>(&SystemRandom::new());
-    let random = random.map_err(|_| anyhow!("the system gave no random bytes"))?;
-    let token = digest::sha256(&random.expose());
+    let token = digest::secret()?;
     home.write(TOKENS, format!("{token},admin,admin,system:masters\n"))?;
     Ok(token)
 }

@@ -4,7 +4,7 @@
 //! container too. Their mounts and network devices go with the mount and network namespaces.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -21,6 +21,8 @@ pub const ADDRESS: &str = "10.231.0.254";
 
 /// The device that carries [`ADDRESS`], and that Docker hosts are plugged into.
 pub const BRIDGE: &str = "hub";
+
+const PRIVATE: &str = "private";
 
 /// Folders that containerd, its network plugins and the kubelet use whatever they are told.
 const FIXED_FOLDERS: [&str; 4] = [
@@ -72,10 +74,10 @@ pub fn furnish(home: &Home) -> Result<()> {
     // A bridge otherwise takes its lowest port's hardware address, which changes as hosts join.
     ip(&format!("link set {BRIDGE} address 02:00:0a:e7:00:fe up"))?;
 
-    let private = home.join("private");
+    let private = home.join(PRIVATE);
     fs::create_dir(&private)?;
     for folder in FIXED_FOLDERS {
-        let own = private.join(folder.replace('/', "-"));
+        let own = own_folder(home, folder);
         fs::create_dir(&own)?;
         fs::create_dir_all(folder)?;
         cover(Path::new(folder), &own)?;
@@ -89,6 +91,11 @@ pub fn furnish(home: &Home) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// What the lab has mounted on one of the fixed folders.
+pub fn own_folder(home: &Home, fixed: &str) -> PathBuf {
+    home.join(PRIVATE).join(fixed.replace('/', "-"))
 }
 
 pub fn ip(words: &str) -> Result<()> {

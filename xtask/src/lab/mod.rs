@@ -44,6 +44,8 @@ pub use self::hosts::Host;
 pub use self::isolation::is_possible as can_run_node;
 pub use self::kubeconfig::Endpoint;
 pub use self::layout::{Cluster, Kind, Layout};
+pub use self::packages::{has_browser, install_browser};
+pub use self::ports::{LOOPBACK, free_address};
 use crate::{cargo, process};
 
 /// Longer than the keeper's own limits, whose errors say more.
@@ -105,6 +107,9 @@ impl Lab {
             variables.push(("REGATTA_LAB_HELM3", programs::HELM_3.folder()?.into()));
             let servers = charts::Servers::read(&home)?.variables();
             variables.extend(servers.map(|(name, value)| (name, value.into())));
+        }
+        if layout.has_node() {
+            variables.extend(node::variables(&home));
         }
         folders.extend(env::split_paths(&inherited));
         variables.push(("PATH", env::join_paths(folders)?));

@@ -1,5 +1,6 @@
 //! A real node: containerd, a kubelet and the scheduler.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
@@ -46,6 +47,15 @@ pub fn start(home: &Home, supervisor: &mut Supervisor, kubeconfig: &Path) -> Res
         .args(["--hostname-override", NAME])
         .args(["--node-ip", isolation::ADDRESS]);
     supervisor.start("kubelet", &mut kubelet)
+}
+
+/// What points `ctr` at the node's images, from outside the lab's mount namespace.
+pub fn variables(home: &Home) -> [(&'static str, OsString); 2] {
+    let socket = isolation::own_folder(home, "/run/containerd").join("containerd.sock");
+    [
+        ("CONTAINERD_ADDRESS", socket.into()),
+        ("CONTAINERD_NAMESPACE", NAMESPACE.into()),
+    ]
 }
 
 /// Whether the node is ready, and rid of the taint that it registers with.

@@ -2,9 +2,9 @@
 
 mod dead;
 mod plans;
-mod project;
+pub mod project;
 mod rollout;
-mod servers;
+pub mod servers;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
@@ -43,17 +43,17 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Args)]
-struct Size {
-    /// How many apps, of four objects each, `rollout` and `dead` deploy.
+pub struct Size {
+    /// How many apps, of four objects each, are rolled out.
     #[arg(long, default_value_t = Self::OF_GOALS.apps, value_parser = value_parser!(u16).range(1..))]
-    apps: u16,
+    pub apps: u16,
     /// To how many API servers.
     #[arg(long, default_value_t = Self::OF_GOALS.clusters, value_parser = value_parser!(u16).range(1..))]
-    clusters: u16,
+    pub clusters: u16,
 }
 
 impl Size {
-    const OF_GOALS: Self = Self {
+    pub const OF_GOALS: Self = Self {
         apps: 20,
         clusters: 20,
     };

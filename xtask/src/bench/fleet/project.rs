@@ -66,6 +66,12 @@ impl<'a> Project<'a> {
         self.write(&self.apps[0])
     }
 
+    /// Gives an app other settings, another password and perhaps another size.
+    pub fn regenerate(&mut self, app: usize, seed: u64) -> Result<()> {
+        self.apps[app].workload = Workload::new(1, seed);
+        self.write(&self.apps[app])
+    }
+
     /// Applies every app to every context, without waiting for pods.
     pub fn apply(&self, contender: &Contender, contexts: &[String]) -> Result<Command> {
         let jobs = match contender.tool {
@@ -101,10 +107,20 @@ impl<'a> Project<'a> {
         contexts: &[String],
         tolerate: u8,
     ) -> Result<Command> {
+        self.describe(contexts, tolerate, &json!({}))?;
+        let mut command = regatta.command(self.lab);
+        command.arg(verb).arg(self.folder());
+        Ok(command)
+    }
+
+    /// Writes that file alone. Every app gets `app_keys` too.
+    pub fn describe(&self, contexts: &[String], tolerate: u8, app_keys: &Value) -> Result<()> {
         let targets = contexts.iter();
         let targets = targets.map(|name| (name.clone(), json!({"context": name})));
         let apps = self.apps.iter().map(|App { name, .. }| {
-            let app = json!({"path": format!("./apps/{name}"), "namespace": name});
+            let mut app = app_keys.clone();
+            app["path"] = format!("./apps/{name}").into();
+            app["namespace"] = name.as_str().into();
             (name.clone(), app)
         });
         let file = json!({
@@ -114,10 +130,7 @@ impl<'a> Project<'a> {
             "rollout": {"waves": [{"name": "all", "tolerate": tolerate}]},
         });
         fs::write(self.folder().join("regatta.yaml"), format!("{file:#}\n"))?;
-
-        let mut command = regatta.command(self.lab);
-        command.arg(verb).arg(self.folder());
-        Ok(command)
+        Ok(())
     }
 
     fn kubectl_jobs(&self, contexts: &[String]) -> Vec<Vec<String>> {
@@ -176,7 +189,7 @@ impl<'a> Project<'a> {
         self.folder().join("apps").join(&app.name)
     }
 
-    fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         self.lab.folder().join(self.name)
     }
 }

@@ -2,7 +2,7 @@
 
 mod requests;
 mod rollouts;
-mod witness;
+pub mod witness;
 
 use std::time::Duration;
 
