@@ -15,6 +15,8 @@ const NODE_TESTS: &str = "node::";
 /// The module of tests that need Docker hosts.
 const DOCKER_TESTS: &str = "docker::";
 
+/// The modules of tests that need a browser.
+const PAGE_TESTS: &str = "::page::";
 /// Set in CI, where a skipped test must not pass for a green one.
 const REQUIRE_NODE: &str = "REGATTA_REQUIRE_NODE";
 
@@ -38,6 +40,10 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         return Ok(process::exit_code(built));
     }
 
+    if real_node {
+        lab::install_browser()?;
+    }
+    let has_browser = lab::has_browser();
     let lab = Lab::start(&Layout::standard())?;
     let mut tests = cargo_test(for_cargo);
     tests.arg("--").args(for_tests);
@@ -47,6 +53,9 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     if !real_node {
         tests.args(["--skip", NODE_TESTS, "--skip", DOCKER_TESTS]);
     }
+    if !has_browser {
+        tests.args(["--skip", PAGE_TESTS]);
+    }
     let status = process::status(lab.configure(&mut tests))?;
 
     if !real_node {
@@ -54,6 +63,9 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
             "The tests in `{NODE_TESTS}` and `{DOCKER_TESTS}` were skipped: they run real \
              containers, which needs root."
         );
+    }
+    if !has_browser {
+        eprintln!("The tests in `{PAGE_TESTS}` were skipped: they need chromedriver on PATH.");
     }
     Ok(process::exit_code(status))
 }

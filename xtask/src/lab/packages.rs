@@ -1,4 +1,4 @@
-//! Installs the system packages that a real node and Docker hosts need, if the machine lacks them.
+//! Installs the system packages that a real node, Docker hosts and browser tests need, if missing.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,23 +14,41 @@ pub const BUSYBOX: &str = "/bin/busybox";
 pub const CNI_PLUGINS: &str = "/usr/lib/cni";
 
 pub fn install_missing(layout: &Layout) -> Result<()> {
+    let otherwise = "Install that, or run without root to get a stand-in node";
+    install("real containers", otherwise, || missing(layout))
+}
+
+/// The tests of the web page drive Chromium through its driver, which finds the browser by itself.
+pub fn has_browser() -> bool {
+    is_on_path("chromedriver")
+}
+
+pub fn install_browser() -> Result<()> {
+    let missing = || {
+        if has_browser() {
+            Vec::new()
+        } else {
+            vec!["chromium", "chromium-driver"]
+        }
+    };
+    install("the tests of the web page", "Install that", missing)
+}
+
+fn install(users: &str, otherwise: &str, missing: impl Fn() -> Vec<&'static str>) -> Result<()> {
     let _turn = home::take_turn("packages")?;
-    let missing = missing(layout);
-    if missing.is_empty() {
+    let names = missing().join(", ");
+    if names.is_empty() {
         return Ok(());
     }
-
-    let names = missing.join(", ");
     ensure!(
         is_on_path("apt-get"),
-        "real containers need what Debian calls {names}. Install that, or run without root to get a \
-         stand-in node"
+        "{users} need what Debian calls {names}. {otherwise}"
     );
-    eprintln!("Installing {names} with apt-get, for the lab.");
+    eprintln!("Installing {names} with apt-get, for {users}.");
     process::output(apt_get().arg("update"))?;
     // Asked again, since apt may only now know which packages there are.
     let install = ["install", "--yes", "--no-install-recommends"];
-    process::output(apt_get().args(install).args(self::missing(layout))).map(drop)
+    process::output(apt_get().args(install).args(missing())).map(drop)
 }
 
 /// Looks for files and not packages, so that Docker's build of containerd is left in place.

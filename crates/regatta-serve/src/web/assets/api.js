@@ -62,13 +62,11 @@ export async function post(path, body) {
 }
 
 /**
- * Fails if any release refused, even though others may have obeyed.
  * @param {Action} action
  * @param {Pick} pick
  */
-export async function act(action, pick) {
-  const answer = await post(`actions/${action}`, { ...pick, by: localStorage.getItem(NAME) ?? "" });
-  if (answer?.errors?.length) throw new Refusal(200, answer.errors);
+export function act(action, pick) {
+  return post(`actions/${action}`, { ...pick, by: localStorage.getItem(NAME) ?? "" });
 }
 
 /** @returns {Promise<Role>} */
