@@ -9,7 +9,7 @@ use regatta_core::digest::Digest;
 use regatta_core::{Error, Result};
 use regatta_kube::leases::{Leases, Replica, Roster};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::ledger::Ledger;
 use super::split::{self, Moves};
@@ -86,8 +86,10 @@ impl Keeper {
         let mut trouble = None;
         loop {
             let round = async {
+                // From the start of this one, so that a slow answer adds no pause of its own.
+                let next = Instant::now() + RENEWAL;
                 report(&mut trouble, self.renew().await);
-                drop(timeout(RENEWAL, self.is_hurried.notified()).await);
+                drop(timeout_at(next, self.is_hurried.notified()).await);
             };
             // Wakes the claims if the term ends while a renewal hangs.
             let alarm = async {

@@ -88,3 +88,80 @@ impl Share {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::FutureExt;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    fn targets(names: &str) -> Vec<String> {
+        names.split_whitespace().map(str::to_owned).collect()
+    }
+
+    /// Holds `a` as the replica `me`, with nobody to renew it.
+    fn member_for(term: Duration) -> Share {
+        let ledger = Arc::new(Ledger::among_replicas());
+        ledger.want(BTreeSet::from_iter(targets("a b")));
+        ledger.extend("me".to_owned(), Instant::now() + term);
+        ledger.hold("me", targets("a"));
+        Share {
+            ledger,
+            keeper: None,
+        }
+    }
+
+    #[test]
+    fn alone_it_holds_whatever_is_wanted_and_revokes_the_rest() {
+        let share = Share::alone();
+        share.want(targets("a b"));
+        let (a, b) = (share.claim("a").unwrap(), share.claim("b").unwrap());
+        share.want(targets("b c"));
+
+        assert!(share.held().borrow().iter().eq(&targets("b c")));
+        assert!(a.is_revoked() && !a.is_lost() && !b.is_revoked());
+        assert!(share.claim("a").is_none());
+    }
+
+    #[test]
+    fn leaving_waits_for_the_last_claim() {
+        let share = Share::alone();
+        share.want(targets("a"));
+        let (first, second) = (share.claim("a").unwrap(), share.claim("a").unwrap());
+        let mut left = share.leave().boxed();
+
+        drop(first);
+        assert!((&mut left).now_or_never().is_none());
+        assert!(second.is_revoked());
+        drop(second);
+        assert!(left.now_or_never().is_some());
+        share.want(targets("a b"));
+        assert!(share.claim("b").is_none());
+    }
+
+    #[test]
+    fn the_first_poll_after_a_freeze_finds_the_claim_lost_with_no_timer() {
+        let share = member_for(Duration::from_hours(1));
+        let claim = share.claim("a").unwrap();
+        let mut revoked = claim.revoked().boxed();
+        assert!((&mut revoked).now_or_never().is_none());
+
+        share.ledger.extend("me".to_owned(), Instant::now());
+        assert!(revoked.now_or_never().is_some());
+        assert!(share.held().borrow().is_empty());
+
+        let later = Instant::now() + Duration::from_hours(1);
+        share.ledger.extend("me".to_owned(), later);
+        assert!(claim.is_lost());
+    }
+
+    #[test]
+    fn a_lease_that_was_taken_under_an_earlier_identity_is_not_held() {
+        let share = member_for(Duration::from_hours(1));
+        share.ledger.hold("earlier", targets("b"));
+        assert!(share.claim("b").is_none());
+    }
+}

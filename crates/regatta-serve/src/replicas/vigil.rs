@@ -31,3 +31,30 @@ impl Vigil {
         expired
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_replica_expires_a_whole_lease_after_its_last_renewal_was_first_seen() {
+        let (mut vigil, start) = (Vigil::default(), Instant::now());
+        let mut has_expired = |version: &str, second| {
+            let replica = Replica {
+                version: version.to_owned(),
+                lasts: Duration::from_secs(15),
+                wants: None,
+            };
+            let replicas = BTreeMap::from([("a".to_owned(), replica)]);
+            let now = start + Duration::from_secs(second);
+            !vigil.expired(&replicas, now).is_empty()
+        };
+        assert!(!has_expired("1", 100));
+        assert!(!has_expired("1", 114));
+        assert!(!has_expired("2", 200));
+        assert!(!has_expired("2", 214));
+        assert!(has_expired("2", 215));
+    }
+}

@@ -6,6 +6,7 @@ mod hooks;
 mod jobs;
 mod recovery;
 mod rollouts;
+mod serve;
 
 use std::ops::Deref;
 
