@@ -156,7 +156,12 @@ impl Engine<'_> {
                 .take_if(|it| it.version == plan.version);
             // What has not been touched has nothing new to prove.
             let healthy_since = record.current().and_then(|last| last.healthy_since);
-            let after_steps = record.current().and_then(|last| last.after_steps);
+            let inputs = (plan.version, contents.unwrap_or(plan.version));
+            let is_same = |last: &&Revision| plan.changes.is_empty() || last.inputs() == inputs;
+            let after_steps = record
+                .current()
+                .filter(is_same)
+                .and_then(|last| last.after_steps);
             let provenance = plan.desired.provenance.clone();
             record.project = provenance.project.clone().or(record.project);
             record.push(Revision {
@@ -168,7 +173,7 @@ impl Engine<'_> {
                 },
                 healthy_since: healthy_since.filter(|_| plan.changes.is_empty()),
                 skipped_gates: false,
-                after_steps: after_steps.filter(|_| plan.changes.is_empty()),
+                after_steps,
                 number: record.current().map_or(1, |last| last.number + 1),
                 version: plan.version,
                 purpose: plan.purpose,

@@ -96,6 +96,11 @@ impl Outline {
         &self.binding.changes
     }
 
+    /// Whether these very inputs have succeeded on the target, so that any change is a repair.
+    pub(crate) fn had_worked(&self) -> bool {
+        !self.past.is_new && self.past.settled == Some(self.version)
+    }
+
     pub fn counts(&self) -> Counts {
         let mut counts = Counts {
             unchanged: self.unchanged,

@@ -26,8 +26,8 @@ impl Run<'_> {
         let _slot = self.legs[seat.leg].slots.acquire().await;
         let Some(obstacle) = self.obstacle(seat, release) else {
             let ending = Box::pin(self.turn(at, Some(seat))).await;
-            let had_worked = |it: &Outline| !it.past.is_new && it.past.settled == Some(it.version);
-            if ending.error().is_some() && release.outline.as_ref().is_ok_and(had_worked) {
+
+            if ending.error().is_some() && release.outline.as_ref().is_ok_and(Outline::had_worked) {
                 self.tally().broken_by_others.insert(at);
             }
             return self.settle(seat, at, ending);

@@ -114,7 +114,11 @@ impl Run<'_> {
                 passed?;
                 continue;
             }
-            let owes_steps = self.runs_steps() && wave.is_some_and(|it| !it.rule.after.is_empty());
+            // The server's repairs of drift may come every few seconds.
+            let is_routine = fleet.settings.served && outline.had_worked();
+            let owes_steps = self.runs_steps()
+                && !is_routine
+                && wave.is_some_and(|it| !it.rule.after.is_empty());
             match self.apply(&opened, &prepared, outline, owes_steps).await? {
                 Ending::Overtaken if !self.terms.gives_way => {}
                 ending => return Ok(ending),

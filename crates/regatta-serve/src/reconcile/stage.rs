@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use regatta_core::gate::{Pause, Scope};
+use regatta_core::record::AfterSteps;
 use regatta_core::status::State;
 use regatta_fleet::{Assessed, Assessments, Course, Key, Obstacle};
 use regatta_source::project::Project;
@@ -247,7 +248,7 @@ impl Stage {
 pub fn has_work(release: &Assessed) -> bool {
     let is_unfinished = release
         .revision()
-        .is_some_and(|it| !it.outcome.is_success());
+        .is_some_and(|it| !it.outcome.is_success() || it.after_steps == Some(AfterSteps::Owed));
     let state = release.status.as_ref().map(|it| it.state);
     !matches!(state, Ok(State::Applying | State::Held) | Err(_))
         && (release.is_behind() || is_unfinished)

@@ -43,3 +43,4 @@ mod stock;
 mod terminal;
 mod validation;
 mod webhook;
+mod workflow;

@@ -177,3 +177,30 @@ fn pulling_for_one_target_leaves_the_others_alone_and_keeps_its_gate() {
     served.settles_at("ready");
     assert_eq!(served.levels(2), "- one");
 }
+
+#[test]
+fn the_steps_of_a_wave_run_for_each_commit_and_not_for_a_repair() {
+    let calls = Arc::new(Mutex::new(0));
+    let counted = Arc::clone(&calls);
+    let address = listen(move |mut client| {
+        Request::read(&client)?;
+        *counted.lock().unwrap() += 1;
+        client.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+    });
+    let call = format!("[{{name: call, http: {{url: 'http://{address}'}}}}]");
+    let waves = format!(
+        "rollout: {{waves: [{{name: canary, take: 1, before: {call}, after: {call}}}, {{name: rest}}]}}"
+    );
+    let fleet = Fleet::on("c1", "1");
+    fleet.describe(2, "shop: APP + correctDrift: true}", &waves);
+    let served = Served::start(fleet);
+    served.settles_at("ready ready");
+    served
+        .kubectl("delete configmap/shop-flags -n NS-t1")
+        .succeeds();
+    until("it is repaired", || served.levels(2) == "one one");
+    served.settles_at("ready ready");
+    served.push_level("one", "two");
+    until("the commit is everywhere", || served.levels(2) == "two two");
+    assert_eq!(*calls.lock().unwrap(), 4);
+}
