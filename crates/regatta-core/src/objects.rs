@@ -97,6 +97,7 @@ pub enum Pick {
 /// Who writes, and which guards it has lifted.
 #[derive(Clone, Debug, Default)]
 pub struct Writer {
+    pub project: String,
     pub workflow: String,
     /// Each step owns the fields that it writes.
     pub step: String,

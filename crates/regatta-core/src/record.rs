@@ -105,6 +105,7 @@ pub enum Outcome {
 pub enum AfterSteps {
     Owed,
     Passed,
+    Failed,
 }
 
 impl Revision {
@@ -292,8 +293,8 @@ impl Record {
         revisions
     }
 
-    /// Adds a revision, and forgets those past the last ten except the last healthy one and the one
-    /// that a rollback would go to.
+    /// Adds a revision, and forgets those past the last ten except the last healthy one, the last
+    /// that a server made, and the one that a rollback would go to.
     pub fn push(&mut self, revision: Revision) {
         self.revisions.push(revision);
         let number = |found: Option<&Revision>| found.map(|revision| revision.number);
@@ -308,6 +309,8 @@ impl Record {
                     .iter()
                     .rfind(|revision| revision.outcome.is_success()),
             ),
+            // A server tells by it what people have done since.
+            number(self.revisions.iter().rfind(|it| it.provenance.served)),
             // Repairs of drift must not push it out.
             number(self.previous_good()),
         ];
@@ -344,6 +347,15 @@ impl Record {
     pub fn has_failed_at(&self, version: Digest) -> bool {
         let attempt = (self.revisions.iter()).rfind(|revision| revision.version == version);
         attempt.is_some_and(|revision| revision.outcome == Outcome::Failed)
+    }
+
+    /// Whether the steps after its wave have failed for `version`, even if that has been rolled back
+    /// or is being tried again. It ends when they pass, or a person goes past them.
+    pub fn has_failed_steps_at(&self, version: Digest) -> bool {
+        let own = (self.revisions.iter().rev()).filter(|it| it.version == version);
+        own.take_while(|it| it.purpose == Purpose::Apply && !it.skipped_gates)
+            .find_map(|it| it.after_steps.filter(|state| *state != AfterSteps::Owed))
+            == Some(AfterSteps::Failed)
     }
 
     /// Whether it has `version`, and has at least begun to change for that.

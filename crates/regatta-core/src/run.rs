@@ -62,6 +62,7 @@ pub enum RunState {
 
 /// One step on one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Task {
     pub name: String,
     pub kind: String,
@@ -76,6 +77,15 @@ pub struct Task {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Kept>,
+    /// It took in or gave secret values, which a resumed run has to get to know again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub met_secrets: bool,
+    /// It had its turn after a failure, and has another when that is tried again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub after_failure: bool,
+    /// How often that has happened.
+    #[serde(default)]
+    pub generation: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,15 +103,22 @@ pub enum StepState {
 
 /// As much of a result as later steps refer to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kept {
+pub struct Kept {
     /// The fields on these `paths`, and no others.
-    Fields {
-        paths: Vec<Vec<String>>,
-        value: Value,
-    },
-    /// It has secret values, and has to be read again.
-    Withheld,
+    pub paths: Vec<Vec<String>>,
+    /// With a null for each value that is withheld.
+    pub value: Value,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<Withheld>,
+}
+
+/// A secret value in a result, which has to be read again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Withheld {
+    /// Keys, and positions in lists.
+    pub path: Vec<String>,
+    /// Salted with the run's nonce. It tells whether what is read then is still the same.
+    pub digest: Digest,
 }
 
 /// What a person asks of a run, whether or not it is at work.

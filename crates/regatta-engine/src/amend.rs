@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use regatta_core::gate::Gates;
 use regatta_core::plan::Plan;
-use regatta_core::record::{AfterSteps, Outcome, Record};
+use regatta_core::record::{AfterSteps, Outcome, Record, Revision};
 use regatta_core::status::is_unready;
 use regatta_core::{Error, Result};
 use tokio::time::timeout;
@@ -36,30 +36,29 @@ impl Engine<'_> {
 
     /// Notes that revision `number` is healthy from now on, or why it no longer is.
     pub async fn note_health(&self, number: u32, trouble: Option<&str>) -> Result<()> {
-        let edit = |record: &mut Record| {
-            let now = self.driver.now();
-            if record.holder(now).is_none()
-                && let Some(last) = record.revisions.last_mut()
-                && last.number == number
-            {
-                last.outcome = trouble.map_or(Outcome::Healthy, |_| Outcome::Failed);
-                last.healthy_since = trouble.is_none().then_some(now);
-                trouble.unwrap_or_default().clone_into(&mut last.message);
-            }
+        let edit = |revision: &mut Revision| {
+            revision.outcome = trouble.map_or(Outcome::Healthy, |_| Outcome::Failed);
+            revision.healthy_since = trouble.is_none().then(|| self.driver.now());
+            trouble
+                .unwrap_or_default()
+                .clone_into(&mut revision.message);
         };
-        self.amend(edit).await.map(drop)
+        self.amend_revision(number, edit).await
     }
 
     pub async fn note_steps_passed(&self, number: u32) -> Result<()> {
-        let edit = |record: &mut Record| {
-            if record.holder(self.driver.now()).is_none()
-                && let Some(last) = record.revisions.last_mut()
-                && last.number == number
-            {
-                last.after_steps = Some(AfterSteps::Passed);
-            }
+        let edit = |revision: &mut Revision| revision.after_steps = Some(AfterSteps::Passed);
+        self.amend_revision(number, edit).await
+    }
+
+    /// The revision fails with them.
+    pub async fn note_steps_failed(&self, number: u32, why: &str) -> Result<()> {
+        let edit = |revision: &mut Revision| {
+            (revision.outcome, revision.healthy_since) = (Outcome::Failed, None);
+            revision.after_steps = Some(AfterSteps::Failed);
+            why.clone_into(&mut revision.message);
         };
-        self.amend(edit).await.map(drop)
+        self.amend_revision(number, edit).await
     }
 
     /// Watches until `end`, by the target's clock, and looks once even if that has passed. Gives
@@ -77,6 +76,19 @@ impl Engine<'_> {
             batch = next.await.unwrap_or(Ok(None))?;
         }
         Ok(None)
+    }
+
+    /// Unless another run has moved on from revision `number`, or is about to.
+    async fn amend_revision(&self, number: u32, edit: impl Fn(&mut Revision)) -> Result<()> {
+        let edit = |record: &mut Record| {
+            if record.holder(self.driver.now()).is_none()
+                && let Some(last) = record.revisions.last_mut()
+                && last.number == number
+            {
+                edit(last);
+            }
+        };
+        self.amend(edit).await.map(drop)
     }
 
     async fn amend(&self, edit: impl Fn(&mut Record)) -> Result<(bool, Gates)> {

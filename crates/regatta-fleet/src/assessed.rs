@@ -28,6 +28,8 @@ pub struct Assessed {
     pub hold: Option<Hold>,
     /// What it waits for, if it has changes to come.
     pub ahead: Option<Obstacle>,
+    /// Whether the steps after its wave have yet to pass for its revision.
+    pub owes_steps: bool,
     /// Whether its source lets the server undo drift.
     pub corrects_drift: bool,
     /// How far the target's clock is ahead of ours.
@@ -116,6 +118,7 @@ impl Assessed {
             wave: String::new(),
             hold: None,
             ahead: None,
+            owes_steps: false,
             corrects_drift: false,
             skew: SignedDuration::ZERO,
         }
@@ -176,6 +179,7 @@ impl Assessed {
         match (&self.hold, &self.ahead) {
             (Some(hold), _) if is_waiting || status.message.is_empty() => hold.to_string(),
             (None, Some(ahead)) if is_waiting => format!("it waits, because {}", ahead.why),
+            _ if self.owes_steps && status.state == State::Ready => unpassed(&self.wave),
             _ => status.message.clone(),
         }
     }
@@ -189,8 +193,33 @@ impl Assessed {
         (end > self.now()).then_some(end)
     }
 
+    /// Whether the run that was at work when it was read has died since. Nothing is written then.
+    pub fn is_abandoned(&self) -> bool {
+        let is_free = |record: &Record| record.holder(self.now()).is_none();
+        self.state() == State::Applying && self.record().is_some_and(is_free)
+    }
+
     pub fn after_steps(&self) -> Option<AfterSteps> {
         self.revision()?.after_steps
+    }
+
+    /// Whether its revision has had to pass steps after its wave, and has not.
+    pub fn has_open_steps(&self) -> bool {
+        self.after_steps()
+            .is_some_and(|it| it != AfterSteps::Passed)
+    }
+
+    pub(crate) fn has_failed_steps(&self) -> bool {
+        (self.record().zip(self.version))
+            .is_some_and(|(it, version)| it.has_failed_steps_at(version))
+    }
+
+    /// Whether it has at least begun to change to `version`. If it has settled there and is behind
+    /// all the same, a secret has changed, and that has yet to begin.
+    pub(crate) fn has_begun(&self, version: Digest) -> bool {
+        let is_settled = self.revision().is_some_and(|it| it.outcome.is_success());
+        self.record().is_some_and(|it| it.has_changed_to(version))
+            && !(is_settled && self.is_behind())
     }
 
     /// What keeps others from building on this release. With a `rule`, its soak counts.
@@ -207,8 +236,7 @@ impl Assessed {
             ),
             (State::Ready | State::Drifted, _) => {
                 if !rule?.after.is_empty() && self.after_steps() != Some(AfterSteps::Passed) {
-                    let why = format!("the steps after wave {} have not passed", rule?.name);
-                    return Some(Obstacle::delay(address, &why).general());
+                    return Some(Obstacle::delay(address, &unpassed(&rule?.name)).general());
                 }
                 let end = self.soaks_until(rule?)?.strftime("%Y-%m-%d %H:%M:%S UTC");
                 Some(Obstacle::delay(address, &format!("it soaks until {end}")).general())
@@ -231,9 +259,14 @@ impl Assessed {
         );
         self.hold = (gate.pause(record)).or_else(|| gate.wait(record, version?, self.now()));
         self.wave.clone_from(&gate.rule.name);
+        self.owes_steps = !gate.rule.after.is_empty() && self.has_open_steps();
     }
 
     fn now(&self) -> Timestamp {
         Timestamp::now() + self.skew
     }
+}
+
+fn unpassed(wave: &str) -> String {
+    format!("the steps after wave {wave} have not passed")
 }

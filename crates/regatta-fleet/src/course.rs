@@ -61,6 +61,12 @@ impl Obstacle {
         }
     }
 
+    /// No budget covers it, so it is not for [`Self::past_budget`].
+    pub fn failed_steps(release: &Address, wave: &str) -> Self {
+        let why = format!("the steps after wave {wave} have failed for this version");
+        Self::failure(release, &why)
+    }
+
     pub fn hold(release: &Address, hold: &Hold) -> Self {
         if hold.is_local() {
             return Self::delay(release, &hold.to_string());

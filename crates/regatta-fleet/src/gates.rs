@@ -118,8 +118,10 @@ impl Fleet {
                 let is_stopped =
                     matches!(gating, Gating::Resume) && is_left_alone(driver.read_record().await?);
                 let edit = |gates: &mut Gates| {
+                    let pauses = gates.pauses.len();
                     edit(key, driver.now(), gates);
-                    if is_stopped {
+                    // The end of a target's pause says nothing about what was done to its apps.
+                    if is_stopped && (scope != Scope::Target || gates.pauses.len() == pauses) {
                         gates.resumed = Some(driver.now());
                     }
                 };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use regatta_core::plan::Address;
-use regatta_core::record::Record;
+use regatta_core::record::{Record, Revision};
 use regatta_core::target::Access;
 
 use crate::open::Visit;
@@ -65,12 +65,14 @@ impl Fleet {
             .flat_map(|(app, it)| it.targets.iter().map(move |&target| Key { target, app }));
         let namesakes = all.filter(|&key| names.iter().any(|name| self.may_be_named(key, name)));
         let records = self.records(&namesakes.collect::<Vec<_>>()).await;
-        let mut seen: HashSet<_> = (records.into_iter())
-            .filter_map(|it| {
-                let record = it.record.ok()??;
-                Some((record.current()?.started, record.app, it.address.namespace))
-            })
-            .collect();
+        let mut seen = HashSet::new();
+        for (address, record) in
+            (records.into_iter()).filter_map(|it| Some((it.address, it.record.ok()??)))
+        {
+            // It may have gained revisions since it was listed.
+            let mark = |it: &Revision| (it.started, record.app.clone(), address.namespace.clone());
+            seen.extend(record.revisions.iter().map(mark));
+        }
         found.sort_by(|a, b| (&a.address.app, a.target).cmp(&(&b.address.app, b.target)));
         found.retain(|it| {
             seen.insert((

@@ -49,6 +49,11 @@ impl Fleet {
         }))
     }
 
+    /// Whatever is asked of the target fails with `outage`, until a new lookout reaches it.
+    pub fn give_up_on(&self, target: usize, outage: &Error) {
+        self.connections.give_up(target, outage);
+    }
+
     /// The objects that a release has, each with those that it comes after.
     pub async fn graph(&self, key: Key) -> Result<Vec<(ObjectId, Vec<ObjectId>)>> {
         let opened = self

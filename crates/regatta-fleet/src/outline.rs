@@ -40,9 +40,15 @@ pub struct Outline {
 
 /// What the record said, as far as the rest of the rollout depends on it.
 #[derive(Default)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each holds regardless of the others"
+)]
 pub struct Past {
     pub has_failed: bool,
-    /// It has at least begun to change to this version.
+    /// The steps after its wave have failed for this version.
+    pub has_failed_steps: bool,
+    /// It has at least begun to change to this version, with these secrets.
     pub has_begun: bool,
     /// The version of the last revision that succeeded.
     pub settled: Option<Digest>,
@@ -63,13 +69,15 @@ impl Outline {
         binding.changes = lists.share(binding.changes);
         let new = (plan.changes.iter()).filter(|it| it.preview.action.verb() == Verb::Create);
         let created = new.filter_map(|change| change.entry.as_ref()?.digest);
+        let is_new = current.map(Revision::inputs) != Some((plan.version, plan.desired.contents()));
         let past = |record: &Record| Past {
             has_failed: record.has_failed_at(plan.version),
-            has_begun: record.has_changed_to(plan.version),
+            has_failed_steps: record.has_failed_steps_at(plan.version),
+            has_begun: !is_new && record.has_changed_to(plan.version),
             settled: (record.revisions.iter())
                 .rfind(|revision| revision.outcome.is_success())
                 .map(|revision| revision.version),
-            is_new: current.map(Revision::inputs) != Some((plan.version, plan.desired.contents())),
+            is_new,
             pauses: record.gates.pauses.clone(),
         };
         Self {

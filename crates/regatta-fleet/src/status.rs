@@ -10,7 +10,7 @@ use regatta_core::digest::Digest;
 use regatta_core::driver::Depth;
 use regatta_core::gate::{Pause, Scope};
 use regatta_core::plan::Address;
-use regatta_core::record::{AfterSteps, Record};
+use regatta_core::record::Record;
 use regatta_core::wave::Rule;
 use regatta_source::project::Vars;
 
@@ -165,7 +165,7 @@ impl Fleet {
             .flat_map(|it| &it.gates.pauses)
             .find(|it| it.scope == Scope::App)
             .cloned();
-        let is_open = |it: &Assessed| it.is_behind() || it.after_steps() == Some(AfterSteps::Owed);
+        let is_open = |it: &Assessed| it.is_behind() || it.has_open_steps();
         let is_under_way = keys().any(|key| all.get(&key).is_some_and(is_open));
         let (mut first, mut of_apps) = (None::<Obstacle>, HashMap::new());
         for wave in &course.waves {
@@ -188,7 +188,12 @@ impl Fleet {
                 let own = || release.obstacle(Some(wave.rule).filter(|_| is_under_way));
                 obstacles.extend(release.ahead.clone().or_else(own));
             }
-            first = first.or_else(|| Obstacle::past_budget(&obstacles, wave.tolerate));
+            let mut members = course.keys(wave).filter_map(|key| all.get(&key));
+            let refuted = (members.find(|it| it.has_failed_steps()))
+                .filter(|_| is_under_way && !wave.rule.after.is_empty())
+                .map(|it| Obstacle::failed_steps(&it.address, &wave.rule.name));
+            first =
+                (first.or_else(|| Obstacle::past_budget(&obstacles, wave.tolerate))).or(refuted);
         }
         first
     }

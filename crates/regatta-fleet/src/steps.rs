@@ -29,7 +29,7 @@ pub struct StepsTurn<'a> {
     pub version: Digest,
     /// For the steps that name none.
     pub targets: &'a [usize],
-    /// After the wave: what is left of its soak.
+    /// After the wave: for how long its checks have to hold.
     pub soak_left: Option<Duration>,
 }
 

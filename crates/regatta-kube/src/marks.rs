@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use regatta_core::digest::Digester;
+use regatta_core::objects::Writer;
 use regatta_core::path::FieldPath;
 use serde_json::Value;
 use wildmatch::WildMatch;
@@ -84,8 +85,21 @@ pub fn remove(object: &mut Value) {
     }
 }
 
-pub fn step_manager(workflow: &str, step: &str) -> String {
-    let mut manager = format!("{STEP_PREFIX}{workflow}/{step}");
+/// What the field managers of one workflow's steps start with. It is short enough never to be cut.
+pub fn workflow_prefix(
+    Writer {
+        project, workflow, ..
+    }: &Writer,
+) -> String {
+    let prefix = |project: &str| format!("{STEP_PREFIX}{project}/{workflow}/");
+    let digest = Digester::default().text(project).finish();
+    Some(prefix(project))
+        .filter(|prefix| prefix.len() + digest.to_string().len() <= LONGEST_MANAGER)
+        .unwrap_or_else(|| prefix(&digest.short()))
+}
+
+pub fn step_manager(writer: &Writer) -> String {
+    let mut manager = workflow_prefix(writer) + &writer.step;
     if manager.len() > LONGEST_MANAGER {
         // Two steps with one manager would remove each other's fields.
         let digest = Digester::default().text(&manager).finish().to_string();
@@ -95,9 +109,8 @@ pub fn step_manager(workflow: &str, step: &str) -> String {
     manager
 }
 
-/// The workflow, if `manager` is one of its steps.
-pub fn workflow_of(manager: &str) -> Option<&str> {
-    Some(manager.strip_prefix(STEP_PREFIX)?.split_once('/')?.0)
+pub fn is_step(manager: &str) -> bool {
+    manager.starts_with(STEP_PREFIX)
 }
 
 pub fn is_release(manager: &str) -> bool {
@@ -117,7 +130,7 @@ impl People {
 
     /// A workflow's step counts as a person: it writes once, and does not fight back.
     pub fn include(&self, manager: &str) -> bool {
-        workflow_of(manager).is_some() || self.0.iter().any(|glob| glob.matches(manager))
+        is_step(manager) || self.0.iter().any(|glob| glob.matches(manager))
     }
 }
 

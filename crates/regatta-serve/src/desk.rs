@@ -28,7 +28,11 @@ pub enum Request {
     /// What a rollback would change, as `regatta rollback --dry-run -o json` has it.
     RollbackPreview(Pick),
     /// `by` goes into the records.
-    Act { action: Action, pick: Pick, by: String },
+    Act {
+        action: Action,
+        pick: Pick,
+        by: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

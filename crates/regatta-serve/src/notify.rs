@@ -65,11 +65,17 @@ impl Notifier {
         })
     }
 
+    /// The same will be news again.
+    pub fn forget(&mut self, app: &str) {
+        self.last.remove(app);
+    }
+
     /// False if it is no news: a rollout that is tried again often ends as before.
     pub fn tell(&mut self, news: News) -> bool {
         let is_same = |last: &News| {
             (last.version, last.outcome, &last.message)
                 == (news.version, news.outcome, &news.message)
+                && (!news.app.is_empty() || last.commit == news.commit)
         };
         if self.last.get(&news.app).is_some_and(is_same) {
             return false;

@@ -1,8 +1,9 @@
 //! Where a workflow's runs are recorded, and what people can do to a run from outside.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use regatta_core::driver::{Driver, Stored};
 use regatta_core::object::{items, text};
 use regatta_core::path::FieldPath;
@@ -18,6 +19,8 @@ use tokio::time::sleep;
 use crate::session::DEFAULT_NAMESPACE;
 
 const POLL: Duration = Duration::from_millis(500);
+/// Targets that are searched for the record at once.
+const MOST_READS: usize = 64;
 
 pub struct Home<'a> {
     pub fleet: &'a Fleet,
@@ -62,26 +65,33 @@ impl<'a> Home<'a> {
                 stored,
             })
         };
+        let read = async |target: usize| {
+            open(target).await.map_err(|error| {
+                let (name, target) = (&workflow.name, &project.targets[target].name);
+                error.context(format!("cannot read the runs of {name} on {target}"))
+            })
+        };
         let (first, others) = candidates(project, workflow)?;
-        let likely = open(first).await;
-        if !likely.as_ref().is_ok_and(|home| home.stored.is_some()) {
-            // Steps may have been added or moved since the first run.
-            let elsewhere = join_all(others.into_iter().map(open)).await;
-            if let Some(home) = elsewhere
-                .into_iter()
-                .flatten()
-                .find(|it| it.stored.is_some())
-            {
-                return Ok(home);
+        let mut home = read(first).await;
+        if !home.as_ref().is_ok_and(|home| home.stored.is_some()) {
+            // Steps and targets may have been added or moved since the first run.
+            let mut elsewhere = stream::iter(others).map(read).buffered(MOST_READS);
+            while let Some(other) = elsewhere.next().await {
+                match other {
+                    Ok(other) if other.stored.is_some() => return Ok(other),
+                    // The record may be there, and a second one would repeat finished steps.
+                    Err(error) => home = home.and(Err(error)),
+                    Ok(_) => {}
+                }
             }
         }
-        likely.map_err(|error| {
-            let target = &project.targets[first].name;
-            (error.context(format!(
-                "cannot read the runs of {} on {target}",
-                workflow.name
-            )))
-            .hint("`state: {target, namespace}` in the workflow says where they are kept")
+        home.map_err(|error| {
+            let doubt = Error::new("without that, it is not known which steps have run");
+            error.and(
+                doubt.hint(
+                    "`state: {target, namespace}` in the workflow says where its runs are kept",
+                ),
+            )
         })
     }
 
@@ -283,15 +293,18 @@ fn candidates(project: &Project, workflow: &Workflow) -> Result<(usize, Vec<usiz
         .flat_map(|it| target_words(&it.written))
     {
         let selection = Selection::new(project, &[], &[word.to_owned()]).ok();
-        let first = selection.and_then(|it| it.targets.first().copied());
-        all.extend(first.filter(|target| !all.contains(target)));
+        all.extend(selection.into_iter().flat_map(|it| it.targets));
     }
+    if all.is_empty() {
+        all.extend(0..names.len());
+    }
+    let mut seen = HashSet::new();
+    all.retain(|&target| seen.insert(target));
     match all.split_first() {
         Some((first, others)) => Ok((*first, others.to_vec())),
-        None if names.is_empty() => Err(Error::new("there is no target to record runs on")
+        None => Err(Error::new("there is no target to record runs on")
             .at(workflow.origin.place())
             .hint("add `targets`")),
-        None => Ok((0, Vec::new())),
     }
 }
 

@@ -202,32 +202,23 @@ impl<'a> Launch<'a> {
     fn take_up(&mut self, before: &[Task]) {
         let is_same =
             |a: &Task, b: &Task| (&a.name, &a.target, &a.kind) == (&b.name, &b.target, &b.kind);
-        let has_failed =
-            |name: &str| (before.iter()).any(|it| it.name == name && it.state == StepState::Failed);
-        for (at, step) in self
-            .script
-            .steps
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.action.is_some())
-        {
-            let is_redone = self.script.before(at).any(|first| has_failed(&first.name));
-            for task in &mut self.run.steps[step.tasks.clone()] {
-                let old = before.iter().find(|old| is_same(old, task));
-                let is_changed = old.is_none_or(|old| old.digest != task.digest);
-                let finished = old.filter(|it| it.state.is_finished() && !is_redone);
-                let remark = match (old, finished) {
-                    (_, Some(_)) => "has changed since it finished, and is not repeated",
-                    (Some(_), None) => "has changed, and runs as it is now",
-                    (None, None) => "is new, and runs",
-                };
-                self.notes
-                    .extend(is_changed.then(|| format!("step {task} {remark}")));
-                self.has_news |= is_changed && finished.is_none();
-                match finished {
-                    Some(old) => task.clone_from(old),
-                    None => task.attempts = old.map_or(0, |old| old.attempts),
-                }
+        for task in &mut self.run.steps {
+            let old = before.iter().find(|old| is_same(old, task));
+            let is_changed = old.is_none_or(|old| old.digest != task.digest);
+            let finished = old.filter(|it| it.state.is_finished() && !it.after_failure);
+            let remark = match (old, finished) {
+                (_, Some(_)) => "has changed since it finished, and is not repeated",
+                (Some(_), None) => "has changed, and runs as it is now",
+                (None, None) => "is new, and runs",
+            };
+            self.notes
+                .extend(is_changed.then(|| format!("step {task} {remark}")));
+            self.has_news |= is_changed && finished.is_none();
+            if let Some(old) = finished {
+                task.clone_from(old);
+            } else if let Some(old) = old {
+                task.attempts = old.attempts;
+                task.generation = old.generation.saturating_add(old.after_failure.into());
             }
         }
         for gone in before

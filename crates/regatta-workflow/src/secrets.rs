@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use regatta_core::Result;
 use regatta_core::mask::{Mask, Secret};
-use regatta_core::object::{entries, items, text};
+use regatta_core::object::{LAST_APPLIED, entries, items, text};
 use regatta_source::template::{Gap, Template};
 use serde_json::{Map, Value};
 
@@ -25,28 +25,31 @@ impl Secrets {
         }
     }
 
-    /// Adds the values of every Secret in `value`, both encoded and not.
-    pub fn learn(&self, value: &Value) {
+    /// Adds the values of every Secret in `value`, both encoded and not. Gives whether there is one.
+    pub fn learn(&self, value: &Value) -> bool {
         if value["kind"] == "Secret" && value["apiVersion"] == "v1" {
             for (_, encoded) in entries(&value["data"]) {
                 let bytes = BASE64_STANDARD.decode(text(encoded)).unwrap_or_default();
                 self.add(Secret::new(String::from_utf8_lossy(&bytes)));
                 self.add(Secret::new(text(encoded)));
             }
-            for (_, plain) in entries(&value["stringData"]) {
+            // `kubectl apply` keeps all of the values there too.
+            let copy = &value["metadata"]["annotations"][LAST_APPLIED];
+            for plain in entries(&value["stringData"])
+                .map(|(_, it)| it)
+                .chain([copy])
+            {
                 self.add(Secret::new(text(plain)));
             }
-            return;
+            return true;
         }
         let fields = entries(value).map(|(_, field)| field);
-        fields.chain(items(value)).for_each(|it| self.learn(it));
+        (fields.chain(items(value))).fold(false, |found, it| self.learn(it) | found)
     }
 
-    /// Adds every text in `value`.
-    pub fn add_all(&self, value: &Value) {
-        self.add(Secret::new(text(value)));
-        let fields = entries(value).map(|(_, field)| field);
-        fields.chain(items(value)).for_each(|it| self.add_all(it));
+    /// It only grows.
+    pub fn count(&self) -> usize {
+        self.known.borrow().len()
     }
 
     pub fn mask(&self) -> Ref<'_, Mask> {
@@ -57,17 +60,10 @@ impl Secrets {
         self.mask().text(text).into_owned()
     }
 
-    /// Whether `value` may not be stored. That goes for secrets too short to be masked, too.
-    pub fn are_in(&self, value: &Value) -> bool {
-        match value {
-            Value::Array(items) => items.iter().any(|item| self.are_in(item)),
-            Value::Object(fields) => fields.values().any(|field| self.are_in(field)),
-            Value::String(_) | Value::Number(_) => {
-                let text = regatta_core::path::plain(value);
-                self.known.borrow().iter().any(|it| it.expose() == text) || self.mask().finds(value)
-            }
-            Value::Null | Value::Bool(_) => false,
-        }
+    /// Whether `value` is one of them, however short. Most values such as `2` are so by chance.
+    pub fn include(&self, value: &Value) -> bool {
+        let text = regatta_core::path::plain(value);
+        self.known.borrow().iter().any(|it| it.expose() == text)
     }
 
     /// Like [`Template::attempt`]. What it computes from a secret is secret from then on.

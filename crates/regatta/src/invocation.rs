@@ -10,10 +10,11 @@ use regatta_core::{Error, Result};
 use regatta_engine::CancellationToken;
 use regatta_fleet::Caller;
 use regatta_source::manifests;
+use serde_json::Value;
 
 use crate::arguments::{self, Output};
 use crate::progress::Progress;
-use crate::terminal;
+use crate::{json, terminal};
 
 pub struct Invocation {
     pub output: Output,
@@ -21,6 +22,8 @@ pub struct Invocation {
     pub progress: Arc<Progress>,
     /// As far as it is known, for the JSON of a failure.
     address: Mutex<Option<Address>>,
+    /// For a command whose JSON is not about releases: its document, with nothing in it.
+    blank: OnceLock<Value>,
     input_is_source: OnceLock<()>,
 }
 
@@ -31,6 +34,7 @@ impl Invocation {
             cancel: CancellationToken::new(),
             progress: Arc::new(Progress::new(output)),
             address: Mutex::default(),
+            blank: OnceLock::new(),
             input_is_source: OnceLock::new(),
         }
     }
@@ -55,6 +59,19 @@ impl Invocation {
         if let Ok(mut known) = self.address.lock() {
             *known = Some(address);
         }
+    }
+
+    /// A failure is printed as `blank`, with `errors`.
+    pub fn fail_as(&self, blank: Value) {
+        self.blank.get_or_init(|| blank);
+    }
+
+    pub fn failure(&self, error: &Error) -> Value {
+        let Some(mut document) = self.blank.get().cloned() else {
+            return json::failure(self.address(), error);
+        };
+        document["errors"] = serde_json::json!(error.problems());
+        document
     }
 
     pub fn note_input_is_source(&self) {

@@ -59,10 +59,7 @@ fn main() -> ExitCode {
     let exit = result.unwrap_or_else(|error| {
         terminal::say(&view::error(&error));
         if cli.output == Output::Json {
-            drop(terminal::print_json(&json::failure(
-                invocation.address(),
-                &error,
-            )));
+            drop(terminal::print_json(&invocation.failure(&error)));
         }
         if error.is(Category::Usage) {
             Exit::Usage

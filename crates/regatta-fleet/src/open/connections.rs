@@ -100,6 +100,13 @@ impl Connections {
         connected
     }
 
+    /// Until it is renewed, nobody waits for a target that is known to be gone.
+    pub fn give_up(&self, at: usize, outage: &Error) {
+        if let Ok(mut link) = self.links[at].try_lock() {
+            *link = Link::Down(outage.clone());
+        }
+    }
+
     /// Not one that is still being made.
     pub fn take_up(&self, at: usize, other: &Self, there: usize) {
         if let (Ok(mut ours), Ok(theirs)) =

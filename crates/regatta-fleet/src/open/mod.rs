@@ -30,6 +30,8 @@ use crate::{Fleet, Key, blocking};
 
 /// Enough that a few dead clusters hold nothing up, and few enough to keep memory flat.
 pub const TARGETS_AT_ONCE: usize = 48;
+/// Each takes about 100 kB while it is being planned.
+const RELEASES_AT_ONCE: usize = 1_000;
 
 /// What has been read and rendered. It never looks at a file twice, so it serves one run.
 #[derive(Default)]
@@ -118,8 +120,10 @@ impl Fleet {
             visit.sharers = Some(names.collect());
             Box::pin(work(&visit, &apps)).await
         };
+        let most_apps = apps.values().map(Vec::len).max().unwrap_or_default().max(1);
+        let at_once = (RELEASES_AT_ONCE / most_apps).clamp(4, TARGETS_AT_ONCE);
         let visits = stream::iter(apps).map(visit);
-        visits.buffer_unordered(TARGETS_AT_ONCE).collect().await
+        visits.buffer_unordered(at_once).collect().await
     }
 
     /// Does `work` for each of `keys`, and gives the results in their order.

@@ -95,6 +95,8 @@ struct Tally {
     broken_by_others: HashSet<usize>,
     /// Apps of which a step before or after a wave has failed.
     stopped_by_steps: HashSet<usize>,
+    /// Releases for which the steps after their wave have passed in this run.
+    passed_steps: HashSet<Key>,
 }
 
 struct Run<'a> {
@@ -299,7 +301,8 @@ impl<'a> Run<'a> {
                 let found: Vec<_> = keys
                     .filter_map(|key| tally.obstacles.get(&key).cloned())
                     .collect();
-                if let Some(obstacle) = Obstacle::past_budget(&found, wave.tolerate) {
+                let refuted = (self.refuted(leg, &tally)).filter(|_| size == wave.targets.len());
+                if let Some(obstacle) = Obstacle::past_budget(&found, wave.tolerate).or(refuted) {
                     tally.shut.entry(course.app).or_insert(obstacle);
                 }
             }

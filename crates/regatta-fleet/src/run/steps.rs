@@ -1,9 +1,8 @@
 //! The steps of a wave: those before its first change, and those beside its soak.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use regatta_core::digest::Digest;
 use regatta_core::record::{AfterSteps, Outcome, Revision};
 use regatta_core::status::State;
@@ -11,10 +10,10 @@ use regatta_core::{Error, Result};
 use regatta_engine::Waiting;
 
 use super::turn::still_there;
-use super::{Ending, Leg, Ran, Run, Seat};
+use super::{Ending, Leg, Ran, Run, Seat, Tally};
 use crate::course::{Obstacle, Severity};
 use crate::open::Opened;
-use crate::{Aim, Caller, Key, StepsTurn};
+use crate::{Aim, Assessed, Caller, Key, StepsTurn};
 
 /// A release that has become healthy, as its record has it.
 struct Proband {
@@ -42,8 +41,7 @@ impl Run<'_> {
         } = &self.legs[leg];
         let has_begun = |key: Key| match self.release(key) {
             Some(release) => (release.outline.as_ref()).is_ok_and(|it| it.past.has_begun),
-            None => (self.rollout.witnesses.get(&key).and_then(|it| it.record()))
-                .is_some_and(|record| record.has_changed_to(version)),
+            None => (self.rollout.witnesses.get(&key)).is_some_and(|it| it.has_begun(version)),
         };
         if !self.runs_steps()
             || wave.rule.before.is_empty()
@@ -86,16 +84,11 @@ impl Run<'_> {
         let found = join_all(seats.map(|seat| self.proband(seat))).await;
         let mut probands: Vec<Proband> = found.into_iter().flatten().collect();
         probands.retain(|it| match it.revision.after_steps {
-            Some(state) => state == AfterSteps::Owed,
+            Some(state) => state != AfterSteps::Passed,
             None => *is_under_way,
         });
         let Some(first) = probands.first() else {
             return;
-        };
-        let soak_left = |it: &Proband| {
-            let now = it.opened.driver.now();
-            let end = it.revision.healthy_since.unwrap_or(now) + wave.rule.soak?;
-            Duration::try_from(end.duration_since(now)).ok()
         };
         let targets: Vec<usize> = probands.iter().map(|it| it.seat.key.target).collect();
         let turn = StepsTurn {
@@ -104,13 +97,8 @@ impl Run<'_> {
             wave: &wave.rule.name,
             version: first.revision.version,
             targets: &targets,
-            soak_left: Some(
-                probands
-                    .iter()
-                    .filter_map(soak_left)
-                    .max()
-                    .unwrap_or_default(),
-            ),
+            // Whatever of it has gone by, no step was looking.
+            soak_left: Some(wave.rule.soak.unwrap_or_default()),
         };
         let passed = self.run_steps(leg, "after", turn).await;
         match passed {
@@ -122,6 +110,8 @@ impl Run<'_> {
                     }
                 };
                 join_all(probands.iter().map(note)).await;
+                let keys = probands.iter().map(|it| it.seat.key);
+                self.tally().passed_steps.extend(keys);
             }
             Err(_) if self.fleet.caller.cancel.is_cancelled() => {
                 for it in probands {
@@ -135,6 +125,23 @@ impl Run<'_> {
                 self.refute(probands, error).await;
             }
         }
+    }
+
+    /// A failure of the steps after a wave in an earlier run, unless this one has made up for it.
+    pub(super) fn refuted(&self, leg: usize, tally: &Tally) -> Option<Obstacle> {
+        let (leg, order) = (&self.legs[leg], &self.rollout.order);
+        let rule = leg.wave.rule;
+        if order.aim != Aim::Apply || order.skips_gates || !leg.is_followed || rule.after.is_empty()
+        {
+            return None;
+        }
+        let has_failed = |key: &Key| match self.release(*key) {
+            Some(release) => (release.outline.as_ref()).is_ok_and(|it| it.past.has_failed_steps),
+            None => (self.rollout.witnesses.get(key)).is_some_and(Assessed::has_failed_steps),
+        };
+        let mut open = (leg.course.keys(leg.wave)).filter(|key| !tally.passed_steps.contains(key));
+        let address = self.fleet.address(open.find(has_failed)?);
+        Some(Obstacle::failed_steps(&address, &rule.name))
     }
 
     /// Whether more of the wave's releases have failed than it tolerates.
@@ -202,17 +209,12 @@ impl Run<'_> {
     /// The records say so too, for whoever continues the rollout.
     async fn refute(&self, probands: Vec<Proband>, error: Error) {
         let why = error.summary();
-        let note = |it: &Proband| {
-            let (opened, number, why) = (Arc::clone(&it.opened), it.revision.number, &why);
-            async move {
-                self.fleet
-                    .engine(&*opened.driver)
-                    .note_health(number, Some(why))
-                    .await
-            }
+        let note = async |it: &Proband| {
+            let engine = self.fleet.engine(&*it.opened.driver);
+            engine.note_steps_failed(it.revision.number, &why).await
         };
-        let noted = try_join_all(probands.iter().map(note)).await;
-        let error = noted.err().into_iter().fold(error, Error::and);
+        let noted = join_all(probands.iter().map(note)).await;
+        let error = (noted.into_iter().filter_map(Result::err)).fold(error, Error::and);
         for it in probands {
             // Steps that were added later are no reason to take a settled version back.
             let is_new =

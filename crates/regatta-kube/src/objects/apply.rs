@@ -54,7 +54,7 @@ pub async fn all(release: &Release, objects: Vec<Object>, writer: &Writer) -> Re
     let batch = Batch {
         release,
         writer,
-        manager: marks::step_manager(&writer.workflow, &writer.step),
+        manager: marks::step_manager(writer),
         guard: Guard::new(release, writer),
         discovery,
         objects: &objects,
@@ -250,10 +250,11 @@ impl Batch<'_> {
 
     /// Fields are taken from people and from this workflow's other steps without being asked for.
     fn check_rivals(&self, object: &Object, conflicts: &[(&str, &str)]) -> Result<()> {
-        let gives_way = |manager: &str| match marks::workflow_of(manager) {
-            Some(workflow) => workflow == self.writer.workflow,
-            None if marks::is_release(manager) => self.writer.change_releases,
-            None => self.release.people.include(manager),
+        let own = marks::workflow_prefix(self.writer);
+        let gives_way = |manager: &str| match manager {
+            _ if marks::is_step(manager) => manager.starts_with(&own),
+            _ if marks::is_release(manager) => self.writer.change_releases,
+            _ => self.release.people.include(manager),
         };
         let refuse = |&(manager, field): &(&str, &str)| {
             Error::new(format!("`{field}` is set by {manager}"))

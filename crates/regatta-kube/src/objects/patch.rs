@@ -36,7 +36,7 @@ pub async fn one(
     patch: &Patch,
     writer: &Writer,
 ) -> Result<Option<Effect>> {
-    let manager = marks::step_manager(&writer.workflow, &writer.step);
+    let manager = marks::step_manager(writer);
     let guard = Guard::new(release, writer);
     let receipt = Receipt::of(patch, &manager);
     let mut refusal = None;

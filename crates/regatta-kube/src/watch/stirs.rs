@@ -67,7 +67,9 @@ impl Cluster {
             }
             let (collection, update) = match lookout.feeds.next().await {
                 Some((collection, Ok(update))) => (collection, update),
-                Some((collection, Err(failure))) if failure.is(403) => {
+                Some((collection, Err(failure)))
+                    if failure.is(403) && !lookout.needs(&collection) =>
+                {
                     is_complete = !lookout.confined.insert(collection);
                     continue;
                 }
@@ -100,6 +102,11 @@ impl Cluster {
 }
 
 impl Lookout<'_> {
+    /// Whether drift would go unseen without it.
+    fn needs(&self, collection: &Collection) -> bool {
+        !collection.holds_records && self.wanted.contains(collection)
+    }
+
     async fn follow(&mut self) -> Result<()> {
         let mut is_fresh = false;
         for wanted in &self.wanted {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use regatta_core::digest::Digest;
+use regatta_core::status::State;
 use regatta_engine::CancellationToken;
 use regatta_fleet::{Assessed, Caller, Company, Key, Selection, Severity};
 use regatta_source::project::Project;
@@ -16,13 +17,16 @@ use tokio::time::Instant;
 use super::backoff::Backoff;
 use super::job::{Job, Purpose};
 use super::loading::Edition;
-use super::stage::{Stage, has_drifted, has_work};
+use super::stage::{Stage, has_drifted, has_work, names_of};
 use super::stance::Restraint;
 use super::{Event, Reconciler};
 use crate::notify::Outcome;
 
 /// Another controller that keeps undoing a repair is not fought harder than this.
 const SLOWEST_REPAIR: Duration = Duration::from_mins(5);
+
+/// Drift on a whole fleet at once is repaired piece by piece.
+const MOST_JOBS_FOR_A_REPAIR: usize = 128;
 
 /// All goes by name, since jobs outlast editions.
 #[derive(Default)]
@@ -53,13 +57,10 @@ impl Dispatcher {
             .any(|job| job.purpose != Purpose::Repair && job.apps.contains_key(app))
     }
 
-    pub fn stop_rollouts_of(&self, app: &str, is_meant: impl Fn(Option<Digest>) -> bool) {
-        for job in self
-            .running
-            .values()
-            .filter(|job| matches!(job.purpose, Purpose::Rollout(_)))
-        {
-            if job.apps.get(app).is_some_and(|&version| is_meant(version)) {
+    /// A person's rollback goes on, whatever happens to the source.
+    pub fn stop(&self, is_meant: impl Fn(&Running) -> bool) {
+        for job in self.running.values().filter(|job| is_meant(job)) {
+            if !matches!(job.purpose, Purpose::Rollback(_)) {
                 job.cancel.cancel();
             }
         }
@@ -80,8 +81,10 @@ impl Reconciler {
             let is_rolled_back = stances
                 .iter()
                 .any(|(_, it)| *it == Some(Restraint::RolledBack));
-            self.dispatcher.stop_rollouts_of(name, |version| {
-                is_rolled_back || version != stage.edition.versions[app]
+            self.dispatcher.stop(|job| {
+                let is_withdrawn = is_rolled_back && job.purpose != Purpose::Repair;
+                (job.apps.get(name))
+                    .is_some_and(|&it| is_withdrawn || it != stage.edition.versions[app])
             });
             self.repair(stage, app);
             let lineage = lineage(&project, app);
@@ -100,6 +103,7 @@ impl Reconciler {
                 .iter()
                 .find(|(it, restraint)| restraint.is_none() && it.is_behind() && it.hold.is_some())
                 && !self.dispatcher.is_rolling(name)
+                && stances.iter().all(|(it, _)| it.state() != State::Applying)
                 && self.serves(stage, held.key)
             {
                 let why = format!(
@@ -164,16 +168,16 @@ impl Reconciler {
     fn repair(&mut self, stage: &Stage, app: usize) {
         let now = Instant::now();
         for (release, restraint) in stage.stances(app) {
-            let is_free = has_drifted(release) && restraint.is_none() && release.hold.is_none();
-            if !(is_free && release.corrects_drift && self.serves(stage, release.key)) {
+            if !(needs_repair(release, restraint) && self.serves(stage, release.key)) {
                 continue;
             }
-            let names = (release.address.app.clone(), release.address.target.clone());
+            let names = names_of(release);
             let is_its = |job: &Running| {
                 job.target.as_ref() == Some(&names.1) && job.apps.contains_key(&names.0)
             };
             let earlier = self.dispatcher.repairs.get(&names).copied();
-            if self.dispatcher.running.values().any(is_its)
+            if self.dispatcher.running.len() >= MOST_JOBS_FOR_A_REPAIR
+                || self.dispatcher.running.values().any(is_its)
                 || earlier.is_some_and(|it| now < it.until)
             {
                 continue;
@@ -283,7 +287,8 @@ impl Reconciler {
                 .is_some_and(|it| it.severity != Severity::Failure)
                 || retries.contains_key(*name)
                 || repairs.keys().any(|(app, _)| app == *name)
-                || stage.stances(*app).iter().any(|(it, _)| it.hold.is_some())
+                || (stage.stances(*app).iter())
+                    .any(|&(it, restraint)| it.hold.is_some() || needs_repair(it, restraint))
         };
         let project = stage.project();
         let names = project.apps.iter().map(|it| &it.name).enumerate();
@@ -294,6 +299,10 @@ impl Reconciler {
         self.held
             .contains(&stage.edition.fleet.project.targets[key.target].name)
     }
+}
+
+fn needs_repair(release: &Assessed, restraint: Option<Restraint>) -> bool {
+    release.corrects_drift && has_drifted(release) && restraint.is_none() && release.hold.is_none()
 }
 
 /// An app, and all that it depends on, however indirectly.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use futures::future::{LocalBoxFuture, select_all};
 use regatta_core::Result;
 use regatta_core::plan::Address;
+use regatta_core::planner::Permits;
 use regatta_core::record::Outcome;
 use regatta_core::wave::OnFailure;
 use regatta_engine::{CancellationToken, Waiting};
@@ -69,6 +70,10 @@ impl Job {
         let order = Order {
             aim,
             company,
+            permits: Permits {
+                take_over: self.purpose == Purpose::Repair,
+                ..Permits::default()
+            },
             patience: Some(DEFAULT_TIMEOUT),
             ..Order::default()
         };

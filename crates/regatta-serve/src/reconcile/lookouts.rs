@@ -36,6 +36,12 @@ impl Drop for Post {
     }
 }
 
+impl Lookouts {
+    pub fn dismiss(&mut self) {
+        self.posts.clear();
+    }
+}
+
 impl Reconciler {
     /// Of a target that another replica serves, only the records are watched.
     pub(super) fn post_lookouts(&mut self, stage: &Stage) {

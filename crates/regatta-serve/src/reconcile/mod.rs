@@ -211,7 +211,7 @@ impl Reconciler {
                 self.note_outage(&name);
                 self.post_lookouts(stage);
                 if let Some(target) = stage.target(&name) {
-                    stage.doubt_on(target, None);
+                    stage.lose(target, &error);
                 }
             }
             (
@@ -240,6 +240,7 @@ impl Reconciler {
             (Event::Tick, Some(stage)) => {
                 let overdue = self.overdue(stage);
                 stage.stirred.extend(overdue);
+                stage.doubt_those(Assessed::is_abandoned);
             }
             // It is about an edition that is gone.
             (Event::Read { .. }, _) | (_, None) => {}
@@ -259,12 +260,16 @@ impl Reconciler {
                 );
                 self.board.project = edition.fleet.project.name.clone().unwrap_or_default();
                 self.board.counters.commits += 1;
+                self.notifier.forget("");
                 if stage
                     .as_ref()
                     .is_none_or(|it| it.edition.outline != edition.outline)
                 {
                     self.may_have_leftovers = true;
+                    // It may bring a pause or an approval, and names what is watched.
+                    self.dispatcher.stop(|_| true);
                     self.dispatcher.forget_tries();
+                    self.lookouts.dismiss();
                 }
                 let next = Stage::new(edition, self.options.only_target.as_deref(), stage.take());
                 let project = next.project();
@@ -300,21 +305,13 @@ impl Reconciler {
     /// the objects on other replicas' targets, and leftovers that a person has removed.
     fn review(&mut self, stage: &mut Stage) {
         let project = stage.project();
-        let is_unwatched = |release: &&Assessed| {
+        let is_unwatched = |release: &Assessed| {
             let target = &project.targets[release.key.target];
             release.status.is_err()
                 || matches!(target.access, Access::Hosts(_))
                 || !self.held.contains(&target.name)
         };
-        let keys: Vec<_> = stage
-            .releases
-            .values()
-            .filter(is_unwatched)
-            .map(|it| it.key)
-            .collect();
-        for key in keys {
-            stage.doubt(key);
-        }
+        stage.doubt_those(is_unwatched);
         self.may_have_leftovers |= !self.board.leftovers.is_empty();
     }
 

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::Reconciler;
 use super::loading::shortened;
-use super::stage::{Stage, has_drifted};
+use super::stage::{Stage, has_drifted, names_of};
 use super::stance::Restraint;
 use crate::board::{self, Cell, Remedy};
 
@@ -117,11 +117,11 @@ impl Reconciler {
         rule: Option<&Rule>,
     ) -> Cell {
         let (mut shown, mut message) = (release.state(), release.message());
-        let names = || (release.address.app.clone(), release.address.target.clone());
+
         let is_fought = || {
             self.dispatcher
                 .repairs
-                .get(&names())
+                .get(&names_of(release))
                 .is_some_and(|it| it.until > Instant::now())
         };
         match (stage.errors.get(&release.key), restraint) {

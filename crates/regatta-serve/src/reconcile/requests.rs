@@ -66,7 +66,7 @@ impl Reconciler {
             {
                 return Err(Error::new(format!("{name} is being rolled back already")));
             }
-            self.dispatcher.stop_rollouts_of(name, |_| true);
+            self.dispatcher.stop(|job| job.apps.contains_key(name));
         }
         self.start(stage, Purpose::Rollback(aim), selection, Some(by));
         Ok(json!({}))
@@ -103,7 +103,10 @@ async fn look_up(
                 only,
             )?;
             let records = fleet.records(&selection.keys(&fleet.project)).await;
-            Ok(json!({"releases": records.iter().map(json::history).collect::<Vec<_>>()}))
+            let releases: Value = records.iter().map(json::history).collect();
+            let failed =
+                (records.iter()).filter_map(|it| Some((&it.address, it.record.as_ref().err()?)));
+            Ok(json!({"releases": releases, "errors": json::errors(failed)}))
         }
         Request::RollbackPreview(pick) => {
             let (selection, aim) = rollback_of(fleet, &pick, only)?;

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use regatta_core::Error;
+use regatta_core::digest::Digest;
+use regatta_core::error::Category;
 use regatta_core::gate::{Pause, Scope};
 use regatta_core::record::AfterSteps;
 use regatta_core::status::State;
@@ -12,7 +15,7 @@ use regatta_source::project::Project;
 use serde_json::json;
 
 use super::loading::Edition;
-use super::stance::Restraint;
+use super::stance::{Restraint, arrival};
 
 pub struct Stage {
     pub edition: Edition,
@@ -29,6 +32,8 @@ pub struct Stage {
     pub obstacles: Vec<Option<Obstacle>>,
     /// Why a release could not be rolled out, where its record does not say.
     pub errors: HashMap<Key, String>,
+    /// By app and target: the version that a release was rolled back from when it could last be read.
+    withdrawn: HashMap<(String, String), Digest>,
     /// The targets that this server looks at.
     pub visible: BTreeSet<usize>,
 }
@@ -46,6 +51,7 @@ impl Stage {
             stirred: (0..project.apps.len()).collect(),
             obstacles: vec![None; project.apps.len()],
             errors: HashMap::new(),
+            withdrawn: HashMap::new(),
             visible: (0..project.targets.len()).filter(is_visible).collect(),
             edition,
         };
@@ -69,6 +75,7 @@ impl Stage {
         let apps: HashMap<_, _> = (project.apps.iter().enumerate())
             .map(|(at, it)| (&it.name, at))
             .collect();
+        self.withdrawn = earlier.withdrawn;
         let is_same_file = earlier.edition.outline == self.edition.outline;
         for (was, mut release) in earlier.releases {
             let target =
@@ -134,6 +141,26 @@ impl Stage {
         self.unread.entry(key.target).or_default().insert(key.app);
     }
 
+    pub fn doubt_those(&mut self, is_meant: impl Fn(&Assessed) -> bool) {
+        for Assessed { key, .. } in self.releases.values().filter(|it| is_meant(it)) {
+            self.unread.entry(key.target).or_default().insert(key.app);
+        }
+    }
+
+    /// A reading that is under way may wait long for a target that is gone, and the page must not.
+    pub fn lose(&mut self, target: usize, error: &Error) {
+        if error.is(Category::Unreachable) {
+            self.edition.fleet.give_up_on(target, error);
+            for app in 0..self.obstacles.len() {
+                if let Some(release) = self.releases.get_mut(&Key { target, app }) {
+                    release.status = Err(error.clone());
+                    self.stirred.insert(app);
+                }
+            }
+        }
+        self.doubt_on(target, None);
+    }
+
     /// The releases on `target` that may have the record with this name and namespace, or all.
     pub fn doubt_on(&mut self, target: usize, record: Option<&(String, String)>) {
         for (app, it) in self.project().apps.iter().enumerate() {
@@ -152,6 +179,15 @@ impl Stage {
     pub fn learn(&mut self, release: Assessed) {
         if !release.is_behind() {
             self.errors.remove(&release.key);
+        }
+        if release.status.is_ok() {
+            let names = names_of(&release);
+            match (release.version, Restraint::on(&release, None)) {
+                (Some(version), Some(Restraint::RolledBack)) => {
+                    self.withdrawn.insert(names, version)
+                }
+                _ => self.withdrawn.remove(&names),
+            };
         }
         self.stirred.insert(release.key.app);
         self.releases.insert(release.key, release);
@@ -191,15 +227,19 @@ impl Stage {
 
     /// The releases of an app that have been read, each with what keeps the server from it.
     pub fn stances(&self, app: usize) -> Vec<(&Assessed, Option<Restraint>)> {
-        let stance = |key| {
-            let release = self.releases.get(&key)?;
-            let known = release.record().zip(release.version);
-            Some((
-                release,
-                known.and_then(|(record, version)| Restraint::of(record, version)),
-            ))
+        let keys = self.keys([app]);
+        let releases = || keys.iter().filter_map(|key| self.releases.get(key));
+        let version = self.edition.versions[app];
+        let arrived = releases()
+            .filter_map(|it| arrival(it.record()?, version?))
+            .min();
+        let restraint = |release: &Assessed| match release.status {
+            Ok(_) => Restraint::on(release, arrived),
+            Err(_) => (self.withdrawn.get(&names_of(release)))
+                .filter(|&&it| Some(it) == version)
+                .map(|_| Restraint::RolledBack),
         };
-        let mut all: Vec<_> = self.keys([app]).into_iter().filter_map(stance).collect();
+        let mut all: Vec<_> = releases().map(|it| (it, restraint(it))).collect();
         if all
             .iter()
             .any(|(_, restraint)| *restraint == Some(Restraint::RolledBack))
@@ -242,6 +282,11 @@ impl Stage {
         }
         hasher.finish()
     }
+}
+
+/// Its app and its target, which stay the same from one edition to the next.
+pub fn names_of(release: &Assessed) -> (String, String) {
+    (release.address.app.clone(), release.address.target.clone())
 }
 
 /// Whether a rollout has something to do there: changes, or a revision to finish.

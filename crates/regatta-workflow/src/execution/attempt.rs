@@ -116,13 +116,16 @@ impl<'a> Execution<'a> {
 
     pub(super) fn fill(
         &self,
-        job: Job<'_>,
+        job: Job<'a>,
         variables: &Map<String, Value>,
     ) -> Result<Box<dyn Kind>> {
         let secrets = &self.session.secrets;
+        let known = secrets.count();
         let evaluated = secrets.evaluate(&job.action.template, variables);
         let evaluated = evaluated.map_err(|error| self.with_remedy(job, error))?;
-        secrets.learn(&evaluated);
+        if secrets.learn(&evaluated) || secrets.count() > known || self.is_given_secrets(job) {
+            self.edit(job, |task| task.met_secrets = true);
+        }
         job.action.read(evaluated)
     }
 
@@ -135,6 +138,7 @@ impl<'a> Execution<'a> {
         Context {
             session: self.session,
             step: &job.step.name,
+            task: job.task,
             target: job.target,
             picked: job.action.picked.as_deref(),
             variables,
@@ -196,11 +200,11 @@ impl<'a> Execution<'a> {
 
     fn group_deadline(&self, job: Job<'_>) -> Option<Deadline> {
         let deadlines = self.script.lineage(job.at).skip(1).filter_map(|group| {
-            let (limit, (_, started)) = self.script.steps[group]
+            let (limit, start) = self.script.steps[group]
                 .timeout
                 .zip(self.starts[group].get())?;
             Some(Deadline {
-                at: started + limit,
+                at: start.at + limit,
                 limit,
                 group: Some(group),
             })

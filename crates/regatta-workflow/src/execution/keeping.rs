@@ -1,25 +1,34 @@
 //! How much of a step's result goes into the record: what later steps refer to, and no secret.
 
-use regatta_core::run::{Kept, Task};
+use regatta_core::digest::{Digest, Digester};
+use regatta_core::run::{Kept, Task, Withheld};
 use regatta_core::{Error, Result};
-use serde_json::{Map, Value};
+use regatta_source::template::Reference;
+use serde_json::{Map, Value, json};
 
+use super::results::Known;
 use super::{Execution, Job};
 use crate::script::{RESULT, RESULTS, STEPS};
 
 /// For all results of a run. A record is one Secret, and is written after every step.
 const MOST_BYTES: usize = 512 << 10;
 
-type Path = Vec<String>;
+pub(super) type Path = Vec<String>;
 
 impl<'a> Execution<'a> {
     pub(super) fn keep(&self, job: Job<'a>, result: Value) -> Result<()> {
         let (secrets, journal) = (&self.session.secrets, &self.session.journal);
-        secrets.learn(&result);
+        if secrets.learn(&result) {
+            self.edit(job, |task| task.met_secrets = true);
+        }
         let paths = self.wanted(job);
         if !paths.is_empty() && journal.is_stored() {
             let value = projection(&result, &paths);
-            let kept = Kept::Fields { paths, value };
+            let kept = Kept {
+                paths,
+                value,
+                withheld: Vec::new(),
+            };
             self.edit(job, |task| task.result = Some(kept));
         }
         self.withhold_secrets();
@@ -31,17 +40,31 @@ impl<'a> Execution<'a> {
             ))
             .hint("only those are recorded; refer to single fields, or narrow the step"));
         }
-        drop(self.results[job.task].set(Ok(result)));
+        drop(self.results[job.task].set(Known::whole(result)));
         Ok(())
     }
 
-    /// An earlier result too may turn out to hold a secret, once its Secret has been read.
+    /// An earlier result too may turn out to hold a secret, once its Secret has been read. One that
+    /// is too short to be masked counts only in a step that may have had it from there.
     fn withhold_secrets(&self) {
+        let secrets = &self.session.secrets;
+        if secrets.count() == 0 {
+            return;
+        }
         self.session.journal.edit(|run| {
-            for result in run.steps.iter_mut().filter_map(|task| task.result.as_mut()) {
-                if matches!(result, Kept::Fields { value, .. } if self.session.secrets.are_in(value)) {
-                    *result = Kept::Withheld;
-                }
+            for task in &mut run.steps {
+                let Some(Kept {
+                    value, withheld, ..
+                }) = &mut task.result
+                else {
+                    continue;
+                };
+                each_leaf(value, &mut Vec::new(), &mut |path, leaf| {
+                    if secrets.mask().finds(leaf) || (task.met_secrets && secrets.include(leaf)) {
+                        let (path, digest) = (path.to_vec(), salted(&run.nonce, &leaf.take()));
+                        withheld.push(Withheld { path, digest });
+                    }
+                });
             }
         });
     }
@@ -49,31 +72,51 @@ impl<'a> Execution<'a> {
     /// The parts of the result of `job` that any step may read.
     pub(super) fn wanted(&self, job: Job<'a>) -> Vec<Path> {
         let references = self.script.actions().flat_map(|(_, it)| &it.references);
-        let path = |names: &'a [String]| match names {
-            [] => Some(names),
-            [field] if field == RESULTS => Some(&[][..]),
-            [field, path @ ..] if field == RESULT => Some(path),
-            [field, target, path @ ..] if field == RESULTS => {
-                (self.label(job).target == Some(target)).then_some(path)
-            }
-            _ => None,
-        };
         let mut paths: Vec<Path> = references
             .filter(|reference| reference.may_read(STEPS, &job.step.name))
-            .filter_map(|reference| path(&reference.names[2..]).map(<[_]>::to_vec))
+            .filter_map(|reference| self.part(job, reference).map(<[_]>::to_vec))
             .collect();
         paths.sort_unstable();
         paths.dedup();
         paths
     }
+
+    /// The part of the result of `job` that `reference`, which names its step, may read.
+    pub(super) fn part<'r>(&self, job: Job<'a>, reference: &'r Reference) -> Option<&'r [String]> {
+        match &reference.names[2..] {
+            [] => Some(&[]),
+            [field] if field == RESULTS => Some(&[]),
+            [field, path @ ..] if field == RESULT => Some(path),
+            [field, target, path @ ..] if field == RESULTS => {
+                (self.label(job).target == Some(target)).then_some(path)
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn salted(nonce: &str, value: &Value) -> Digest {
+    Digester::default().text(nonce).json(value).finish()
+}
+
+/// Visits each text and number in `value`, which is at `path`.
+fn each_leaf(value: &mut Value, path: &mut Path, visit: &mut impl FnMut(&[String], &mut Value)) {
+    let inner: Vec<(String, &mut Value)> = match value {
+        Value::Null | Value::Bool(_) => return,
+        Value::Number(_) | Value::String(_) => return visit(path, value),
+        Value::Array(items) => (0_usize..).map(|at| at.to_string()).zip(items).collect(),
+        Value::Object(fields) => (fields.iter_mut().map(|(key, it)| (key.clone(), it))).collect(),
+    };
+    for (key, value) in inner {
+        path.push(key);
+        each_leaf(value, path, visit);
+        path.pop();
+    }
 }
 
 fn size(tasks: &[Task]) -> usize {
-    let values = tasks.iter().filter_map(|task| match &task.result {
-        Some(Kept::Fields { value, .. }) => Some(value),
-        _ => None,
-    });
-    values.map(|value| value.to_string().len()).sum()
+    let kept = tasks.iter().filter_map(|task| task.result.as_ref());
+    kept.map(|it| json!(it).to_string().len()).sum()
 }
 
 /// Whether what was kept for the `stored` paths has all that is `wanted`.
@@ -82,7 +125,7 @@ pub(super) fn covers(stored: &[Path], wanted: &[Path]) -> bool {
 }
 
 /// `value` without the fields that are on none of `paths`.
-pub(super) fn projection(value: &Value, paths: &[impl AsRef<[String]>]) -> Value {
+fn projection(value: &Value, paths: &[impl AsRef<[String]>]) -> Value {
     let Value::Object(fields) = value else {
         return value.clone();
     };
@@ -101,8 +144,6 @@ pub(super) fn projection(value: &Value, paths: &[impl AsRef<[String]>]) -> Value
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn paths(all: &[&str]) -> Vec<Path> {

@@ -5,6 +5,7 @@
 
 mod attempt;
 mod keeping;
+mod recall;
 mod results;
 mod trial;
 
@@ -12,15 +13,16 @@ use std::cell::{Cell, RefCell};
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use regatta_core::Error;
 use regatta_core::digest::Digest;
 use regatta_core::run::{Ask, StepState, Task};
-use regatta_core::{Error, Result};
 use regatta_engine::{CancellationToken, runner};
 use regatta_fleet::Fleet;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
 
+use self::results::Known;
 use crate::event::{Event, Label};
 use crate::script::{Action, Node, Script, Step, When};
 use crate::session::Session;
@@ -32,10 +34,10 @@ pub struct Execution<'a> {
     script: &'a Script,
     session: &'a Session<'a>,
     /// By step: what it met at its start, and what it passes on at its end.
-    starts: Vec<Cell<Option<(Flow, Instant)>>>,
+    starts: Vec<Cell<Option<Start>>>,
     ends: Vec<Cell<Flow>>,
     /// By task.
-    results: Vec<OnceCell<Result<Value>>>,
+    results: Vec<OnceCell<Known>>,
     slots: Semaphore,
     failures: RefCell<Vec<Failure>>,
     /// Where one failure stops all: that step, and the signal to the others.
@@ -50,6 +52,14 @@ pub struct Failure {
     pub error: Error,
 }
 
+#[derive(Clone, Copy)]
+struct Start {
+    flow: Flow,
+    at: Instant,
+    /// Whether the step, or a group that it is in, has its turn in spite of a failure.
+    is_after_failure: bool,
+}
+
 /// What comes down an edge. Of several, the greatest counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Flow {
@@ -59,10 +69,12 @@ enum Flow {
     Uncertain,
     /// Only from the start of a group to its members.
     Skipped,
-    /// This step has failed.
-    Failed(usize),
     /// Something is held, paused or interrupted, so it is too early to say.
     Waiting,
+    /// This step has failed, which fails the run whatever else waits.
+    Failed(usize),
+    /// A step that handles a failure waits, as for an approval, and so do those that need it.
+    HandlerWaiting,
 }
 
 /// One step on one target.
@@ -90,6 +102,7 @@ impl<'a> Execution<'a> {
             halted_by: Cell::default(),
             halt: session.cancel.child_token(),
         };
+        Box::pin(execution.recall_secrets()).await;
         let work = async |node: usize| {
             match script.graph.nodes()[node] {
                 Node::Start(at) => execution.start(at).await,
@@ -115,12 +128,24 @@ impl<'a> Execution<'a> {
             _ => needed,
         };
         let of_group = step.group.and_then(|group| self.starts[group].get());
-        let flow = of_group.map_or(own, |(inherited, _)| own.max(inherited));
-        self.starts[at].set(Some((flow, Instant::now())));
+        let flow = of_group.map_or(own, |group| own.max(group.flow));
+        let is_after_failure = flow == Flow::Clear
+            && (matches!(needed, Flow::Failed(_))
+                || of_group.is_some_and(|it| it.is_after_failure));
+        let start = Start {
+            flow,
+            at: Instant::now(),
+            is_after_failure,
+        };
+        self.starts[at].set(Some(start));
 
-        let done = join_all(self.jobs(at).map(|job| self.task(job, flow))).await;
+        let done = join_all(self.jobs(at).map(|job| self.task(job, start))).await;
+        let done = done.into_iter().map(|flow| match flow {
+            Flow::Waiting if is_after_failure => Flow::HandlerWaiting,
+            other => other,
+        });
         // A step that handles a failure does not undo it.
-        let passed_on = done.into_iter().chain([needed, flow]);
+        let passed_on = done.chain([needed, flow]);
         let passed_on = passed_on.filter(|flow| *flow != Flow::Skipped).max();
         self.ends[at].set(passed_on.unwrap_or_default());
     }
@@ -145,15 +170,18 @@ impl<'a> Execution<'a> {
         })
     }
 
-    async fn task(&self, job: Job<'a>, flow: Flow) -> Flow {
-        let (journal, cancel) = (&self.session.journal, self.stop(job));
+    async fn task(&self, job: Job<'a>, start: Start) -> Flow {
+        let (journal, cancel, flow) = (&self.session.journal, self.stop(job), start.flow);
         if self.state(job).is_finished() {
             return Flow::Clear;
         }
         let _slot = self.slots.acquire().await;
+        if start.is_after_failure {
+            self.edit(job, |task| task.after_failure = true);
+        }
         let is_paused = || journal.signal(|ask| matches!(ask, Ask::Pause { .. } | Ask::End));
         match flow {
-            Flow::Waiting => return flow,
+            Flow::Waiting | Flow::HandlerWaiting => return flow,
             Flow::Failed(culprit) => {
                 let culprit = &self.script.steps[culprit].name;
                 let why = format!("not reached, because {culprit} failed");
@@ -251,6 +279,9 @@ pub async fn tasks(script: &Script, fleet: &Fleet) -> Vec<Task> {
             finished: None,
             message: String::new(),
             result: None,
+            met_secrets: false,
+            after_failure: false,
+            generation: 0,
         }));
     }
     tasks

@@ -1,15 +1,28 @@
 //! The variables that a step's expressions see, among them the results of earlier steps.
 
 use regatta_core::error::Category;
-use regatta_core::objects::Mode;
-use regatta_core::run::{Kept, StepState, Task};
+use regatta_core::run::{StepState, Task};
 use regatta_core::{Error, Result};
 use regatta_source::template::{Reference, SECRETS, VARS};
 use serde_json::{Map, Value, json};
 
-use super::keeping::{covers, projection};
+use super::keeping::Path;
 use super::{Execution, Job};
 use crate::script::{Places, RESULT, RESULTS, STEPS, TARGET};
+
+/// The result of a step.
+pub(super) struct Known {
+    pub value: Value,
+    /// Secret values in it that a resumed run could not get back, and why.
+    pub lost: Vec<(Path, Error)>,
+}
+
+impl Known {
+    pub fn whole(value: Value) -> Self {
+        let lost = Vec::new();
+        Self { value, lost }
+    }
+}
 
 impl<'a> Execution<'a> {
     /// Only what `job` refers to is looked up.
@@ -75,7 +88,7 @@ impl<'a> Execution<'a> {
             let entry = steps.entry(&step.name).or_insert_with(standing);
             let wants = |field| reference.names.get(2).is_none_or(|it| it == field);
             for source in self.sources(job, at, reference) {
-                let Some(result) = self.result(source).await? else {
+                let Some(result) = self.result(source, reference).await? else {
                     continue;
                 };
                 if let Some(target) = self.label(source).target.filter(|_| wants(RESULTS)) {
@@ -110,58 +123,30 @@ impl<'a> Execution<'a> {
     }
 
     /// Null for a step that has not succeeded, and `None` if a dry run cannot tell.
-    async fn result(&self, job: Job<'a>) -> Result<Option<&Value>> {
-        let cell = &self.results[job.task];
-        let found = match (cell.get(), self.state(job)) {
-            (Some(found), _) => found,
-            (None, StepState::Succeeded) => cell.get_or_init(|| Box::pin(self.restore(job))).await,
+    async fn result(&self, job: Job<'a>, reference: &Reference) -> Result<Option<&Value>> {
+        let known = match (self.results[job.task].get(), self.state(job)) {
+            (Some(known), _) => known,
+            (None, StepState::Succeeded) => self.restored(job).await?,
             (None, state) if self.session.setting.is_dry && state != StepState::Skipped => {
                 return Ok(None);
             }
             (None, _) => return Ok(Some(&Value::Null)),
         };
-        found.as_ref().map(Some).map_err(Error::clone)
+        let part = self.part(job, reference).unwrap_or_default();
+        let mut lost = known.lost.iter();
+        match lost.find(|(path, _)| path.starts_with(part) || part.starts_with(path)) {
+            Some((_, why)) => Err(why.clone()),
+            None => Ok(Some(&known.value)),
+        }
     }
 
-    /// The result of a step that succeeded before the run was resumed.
-    async fn restore(&self, job: Job<'a>) -> Result<Value> {
-        let (kept, wanted) = (
-            self.session.journal.run().steps[job.task].result.clone(),
-            self.wanted(job),
-        );
-        if let Some(Kept::Fields { paths, value }) = &kept
-            && covers(paths, &wanted)
-        {
-            return Ok(value.clone());
-        }
-        let is_withheld = kept == Some(Kept::Withheld);
-        let recalled = async {
-            let variables = self.variables(job).await?;
-            let kind = self.fill(job, &variables)?;
-            kind.recall(&self.context(job, variables, Mode::Try)).await
-        };
-        let name = &job.step.name;
-        let recalled = recalled.await;
-        let recalled =
-            recalled.map_err(|it| it.context(format!("cannot read the result of {name} again")))?;
-        let Some(result) = recalled else {
-            let why = if is_withheld {
-                "it has secret values"
-            } else {
-                "no step referred to that part"
-            };
-            return Err(Error::new(format!(
-                "the result of {name} was not recorded, as {why}, and cannot be read again"
-            ))
-            .hint("end this run, and start another"));
-        };
-        let (secrets, used) = (&self.session.secrets, projection(&result, &wanted));
-        secrets.learn(&result);
-        // Its secret came from a step that this process has not run, so it may be any part.
-        if is_withheld && !secrets.are_in(&used) {
-            secrets.add_all(&used);
-        }
-        Ok(result)
+    /// Whether `job` is given `secrets`, or the result of a step that met some.
+    pub(super) fn is_given_secrets(&self, job: Job<'a>) -> bool {
+        let (references, run) = (&job.action.references, self.session.journal.run());
+        let mut sources =
+            (self.referred(references)).flat_map(|(at, it)| self.sources(job, at, it));
+        references.iter().any(|it| it.variable() == SECRETS)
+            || sources.any(|source| run.steps[source.task].met_secrets)
     }
 }
 

@@ -10,6 +10,7 @@ use regatta_core::run::StepState;
 use regatta_core::{Error, Result};
 use tokio::time::timeout;
 
+use super::results::Known;
 use super::{Execution, Flow, Job};
 use crate::event::Event;
 use crate::script::When;
@@ -77,7 +78,7 @@ impl<'a> Execution<'a> {
             return Ok(Flow::Uncertain);
         };
         secrets.learn(&result);
-        drop(self.results[job.task].set(Ok(result)));
+        drop(self.results[job.task].set(Known::whole(result)));
         Ok(if context.has_changes.get() {
             Flow::Uncertain
         } else {

@@ -10,11 +10,11 @@ use regatta_source::template::Reference;
 use super::reader::Needs;
 use super::{Action, Node, Places, RESULT, RESULTS, STEPS, Step, When};
 
-pub fn start(step: usize) -> NodeId {
+fn start(step: usize) -> NodeId {
     2 * step
 }
 
-pub fn end(step: usize) -> NodeId {
+fn end(step: usize) -> NodeId {
     2 * step + 1
 }
 

@@ -77,14 +77,6 @@ impl Script {
     pub fn lineage(&self, step: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(step), |&inner| self.steps[inner].group)
     }
-
-    /// The steps that end before `step` starts, however indirectly.
-    pub fn before(&self, step: usize) -> impl Iterator<Item = &Step> {
-        let marked = self.graph.ancestry(edges::start(step));
-        (self.steps.iter().enumerate())
-            .filter(move |(other, _)| marked[edges::end(*other)])
-            .map(|(_, step)| step)
-    }
 }
 
 impl Owner<'_> {

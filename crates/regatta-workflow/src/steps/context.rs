@@ -54,6 +54,8 @@ impl Check<'_> {
 pub struct Context<'a> {
     pub(crate) session: &'a Session<'a>,
     pub(crate) step: &'a str,
+    /// Its position among the run's tasks.
+    pub(crate) task: usize,
     pub(crate) target: Option<usize>,
     /// What the step's `target` matches, for a kind that runs once.
     pub(crate) picked: Option<&'a [usize]>,
@@ -91,6 +93,7 @@ impl Context<'_> {
     pub fn writer(&self) -> Writer {
         let setting = &self.session.setting;
         Writer {
+            project: self.fleet().project.name.clone().unwrap_or_default(),
             workflow: setting.name.clone(),
             step: self.step.to_owned(),
             labels: setting.labels.clone(),
@@ -99,16 +102,21 @@ impl Context<'_> {
         }
     }
 
-    /// The same for every attempt of this step in this run, and for no other.
+    /// The same for every attempt of this step in this run, and for no other. A step that handles
+    /// a failure has a new one whenever that is tried again.
     pub fn occasion(&self) -> String {
-        format!("{}/{}", self.session.journal.run().nonce, self.step)
+        let run = self.session.journal.run();
+        format!(
+            "{}/{}/{}",
+            run.nonce, self.step, run.steps[self.task].generation
+        )
     }
 
     /// The value of `source`, which is under `key`, one of [`super::Kind::conditions`].
     pub fn evaluate(&self, key: &str, source: &str, extra: &[(&str, &Value)]) -> Result<Value> {
         let mut variables = self.variables.clone();
         for &(name, value) in extra {
-            self.session.secrets.learn(value);
+            self.hide_secrets_in(value);
             variables.insert(name.to_owned(), value.clone());
         }
         let known: Vec<&str> = variables.keys().map(String::as_str).collect();
@@ -120,11 +128,14 @@ impl Context<'_> {
     /// keys, effects and result need no such call.
     pub fn hide(&self, secret: Secret) {
         self.session.secrets.add(secret);
+        self.note_secrets();
     }
 
     /// Hides the values of every Kubernetes Secret in `value`.
     pub fn hide_secrets_in(&self, value: &Value) {
-        self.session.secrets.learn(value);
+        if self.session.secrets.learn(value) {
+            self.note_secrets();
+        }
     }
 
     /// For text that is to be cut, which must be masked first. It may not be held across an `await`.
@@ -159,15 +170,10 @@ impl Context<'_> {
         self.session.journal.remembered(&self.memory_key())
     }
 
-    /// Returns once `value` is stored. Null forgets.
-    pub async fn remember(&self, value: Value) -> Result<()> {
-        if self.session.secrets.are_in(&value) {
-            return Err(Error::new("this step would have to record a secret value")
-                .hint("keep secrets out of names and addresses"));
-        }
+    /// Returns once `value` is stored, as it is, so it may have no secret. Null forgets.
+    pub async fn remember(&self, value: Value) {
         self.session.journal.remember(self.memory_key(), value);
         self.session.journal.flush().await;
-        Ok(())
     }
 
     pub fn cancel(&self) -> &CancellationToken {
@@ -190,6 +196,13 @@ impl Context<'_> {
             target: self.target().map(|it| it.name.as_str()),
         };
         self.session.observer.step(label, event);
+    }
+
+    fn note_secrets(&self) {
+        let journal = &self.session.journal;
+        if !journal.run().steps[self.task].met_secrets {
+            journal.edit(|run| run.steps[self.task].met_secrets = true);
+        }
     }
 
     fn memory_key(&self) -> String {

@@ -38,7 +38,7 @@ impl Kind for Delete {
     fn check(&self, check: &Check<'_>) -> Result<()> {
         match (&self.name, &self.labels) {
             (None, Some(labels)) => (labels.check()).map_err(|it| it.at(&check.place("labels"))),
-            _ => self.pick().map(drop),
+            _ => self.pick(Category::Failed).map(drop),
         }
     }
 
@@ -71,7 +71,7 @@ impl Delete {
     async fn delete(&self, context: &Context<'_>) -> Result<Value> {
         let deletion = Deletion {
             scope: self.sort.scope(),
-            pick: self.pick()?,
+            pick: self.pick(Category::Unset)?,
             finish: match self.wait {
                 Some(false) => Finish::Accepted,
                 _ => Finish::Gone,
@@ -93,7 +93,8 @@ impl Delete {
         })
     }
 
-    fn pick(&self) -> Result<Pick> {
+    /// `blank` is the category of the error if nothing is named: in a run, an input was empty.
+    fn pick(&self, blank: Category) -> Result<Pick> {
         match (&self.name, &self.labels) {
             (Some(name), None) if !name.trim().is_empty() => Ok(Pick::Named(name.clone())),
             (None, Some(labels)) => Ok(Pick::Labelled {
@@ -103,10 +104,8 @@ impl Delete {
             (Some(_), Some(_)) => {
                 Err(Error::new("`delete` has both `name` and `labels`").hint("keep one of them"))
             }
-            _ => Err(
-                Error::of(Category::Unset, "`delete` does not say which objects")
-                    .hint("give it a `name`, or `labels`; no step deletes all of a kind"),
-            ),
+            _ => Err(Error::of(blank, "`delete` does not say which objects")
+                .hint("give it a `name`, or `labels`; no step deletes all of a kind")),
         }
     }
 }

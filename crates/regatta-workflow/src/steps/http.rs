@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use regatta_core::mask::Secret;
 use regatta_core::object::{entries, items};
+use regatta_core::path::plain;
 use regatta_core::{Error, Result};
 use regatta_source::project::{OneOrMany, Text};
 use schemars::JsonSchema;
@@ -174,8 +175,8 @@ fn check_status(pattern: &str) -> Result<()> {
 }
 
 fn hide_texts(value: &Value, context: &Context<'_>) {
-    if let Value::String(text) = value {
-        context.hide(Secret::new(text));
+    if value.is_string() || value.is_number() {
+        context.hide(Secret::new(plain(value)));
     }
     for inner in entries(value).map(|(_, it)| it).chain(items(value)) {
         hide_texts(inner, context);

@@ -33,8 +33,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::context::{Check, Context, is_computed};
 pub(crate) use self::context::condition;
+pub use self::context::{Check, Context, is_computed};
 
 pub(crate) const KINDS: &[Registered] = &[
     kind::<apply::Apply>("apply"),

@@ -94,19 +94,23 @@ impl Labels {
     /// Never blank, and never with a blank value: either is more likely an expression that gave
     /// nothing than a wish for everything.
     pub fn selector(&self) -> Result<String> {
+        self.checked(Category::Unset)
+    }
+
+    /// `blank` is the category of an error about something empty.
+    fn checked(&self, blank: Category) -> Result<String> {
         let selector = self.to_string();
         let packed: String = selector.split_whitespace().collect();
         if packed.is_empty() {
-            return Err(Error::of(
-                Category::Unset,
-                "`labels` is empty, which would match every object",
-            )
-            .hint("name at least one label"));
+            return Err(
+                Error::of(blank, "`labels` is empty, which would match every object")
+                    .hint("name at least one label"),
+            );
         }
         let gaps = ["=,", "(,", ",,", ",)", "()"];
         if packed.ends_with('=') || gaps.iter().any(|gap| packed.contains(gap)) {
             return Err(
-                Error::of(Category::Unset, format!("a value is empty in `{selector}`"))
+                Error::of(blank, format!("a value is empty in `{selector}`"))
                     .hint("give each label a value"),
             );
         }
@@ -128,7 +132,7 @@ impl Labels {
         if is_computed(&self.to_string()) {
             return Ok(());
         }
-        self.selector().map(drop)
+        self.checked(Category::Failed).map(drop)
     }
 }
 

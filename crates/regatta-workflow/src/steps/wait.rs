@@ -103,7 +103,7 @@ impl Kind for Wait {
     async fn run(&self, context: &Context<'_>) -> Result<Value, Stop> {
         let end = match self.goal()? {
             Goal::Object(object, state) => return Ok(self.watch(&object, state, context).await?),
-            Goal::Span(text) => end_of(span("for", text)?, context).await?,
+            Goal::Span(text) => end_of(span("for", text)?, context).await,
             Goal::Instant(text) => instant(text)?,
         };
         // In slices, because the clock of a sleep stands still while the machine is suspended.
@@ -214,18 +214,19 @@ impl Wait {
 }
 
 /// A resumed run waits for the rest only.
-async fn end_of(span: Duration, context: &Context<'_>) -> Result<Timestamp> {
+async fn end_of(span: Duration, context: &Context<'_>) -> Timestamp {
     let begun = context.remembered().unwrap_or_default();
     if begun["occasion"] == context.occasion()
         && let Ok(end) = Timestamp::deserialize(&begun["end"])
     {
-        return Ok(end);
+        return end;
     }
     let end = Timestamp::now()
         .saturating_add(span)
         .unwrap_or(Timestamp::MAX);
     let begun = json!({"occasion": context.occasion(), "end": end});
-    context.remember(begun).await.map(|()| end)
+    context.remember(begun).await;
+    end
 }
 
 pub(super) fn span(key: &str, text: &str) -> Result<Duration> {

@@ -28,6 +28,7 @@ enum Consent {
 }
 
 pub async fn run(arguments: arguments::Start, invocation: &Invocation) -> Result<Exit> {
+    invocation.fail_as(no_run(&arguments.workflow, arguments.dry_run));
     let mut flags = arguments.release;
     let vars = std::mem::take(&mut flags.inputs.var).into_iter().collect();
     let fleet = project(&flags, arguments.path, invocation).await?;
@@ -52,6 +53,7 @@ pub async fn run(arguments: arguments::Start, invocation: &Invocation) -> Result
 }
 
 pub async fn runs(arguments: arguments::Runs, invocation: &Invocation) -> Result<Exit> {
+    invocation.fail_as(json!({"runs": []}));
     let is_a_path =
         |word: &String| word.starts_with(['.', '/']) || Project::find(Path::new(word)).is_some();
     let (word, path) = match (arguments.workflow, arguments.path) {
@@ -96,6 +98,7 @@ pub async fn runs(arguments: arguments::Runs, invocation: &Invocation) -> Result
 }
 
 pub async fn end(arguments: arguments::End, invocation: &Invocation) -> Result<Exit> {
+    invocation.fail_as(no_run(&arguments.workflow, false));
     let fleet = project(&arguments.release, arguments.path, invocation).await?;
     let (mut home, run) = open_run(&fleet, &arguments.workflow).await?;
     if home.is_locked() {
@@ -121,6 +124,7 @@ pub async fn gate(
     yes: bool,
     invocation: &Invocation,
 ) -> Result<Exit> {
+    invocation.fail_as(no_run(word, false));
     let fleet = project(&gate.release, gate.path.clone(), invocation).await?;
     let (home, run) = invocation.unless_stopped(open_run(&fleet, word)).await?;
     act(home, run, gating, yes, invocation).await
@@ -167,6 +171,7 @@ pub async fn act(
     invocation: &Invocation,
 ) -> Result<Exit> {
     let name = &home.workflow.name;
+    invocation.fail_as(no_run(name, false));
     let outcome = match gating {
         Gating::Approve(_) => format!("approved {}", listed(&home.approve(&run).await?)),
         Gating::Pause(reason) => home
@@ -315,6 +320,14 @@ fn document(home: &Home<'_>, run: &Run) -> Value {
         "id": home.id(run), "workflow": home.workflow.name, "number": run.number, "state": run.state,
         "message": run.message, "vars": run.vars, "by": run.by, "started": run.started,
         "finished": run.finished, "steps": run.steps.iter().map(step).collect::<Value>(),
+    })
+}
+
+/// For a command that fails with no run to show. `word` names a workflow or a run.
+fn no_run(word: &str, is_dry: bool) -> Value {
+    json!({
+        "id": null, "workflow": word.split('/').next(), "number": null, "state": "failed", "message": "",
+        "vars": {}, "by": null, "started": null, "finished": null, "steps": [], "dryRun": is_dry,
     })
 }
 

@@ -104,7 +104,7 @@ fn lead(of_app: &[Assessed]) -> [String; 2] {
 fn troubles(all: &[Assessed]) -> String {
     let notable = all
         .iter()
-        .filter(|it| it.state() != State::Ready || it.hold.is_some());
+        .filter(|it| it.state() != State::Ready || it.hold.is_some() || it.owes_steps);
     let groups = grouped(notable, |it| {
         // An outage is the target's, whatever the app.
         let app = Some(it.key.app).filter(|_| it.state() != State::Unreachable);

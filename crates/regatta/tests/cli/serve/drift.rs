@@ -10,9 +10,13 @@ use crate::relay::Relay;
 use crate::scene::until;
 
 fn tamper(fleet: &Fleet, target: usize) {
+    tamper_as("kubectl-edit", fleet, target);
+}
+
+fn tamper_as(manager: &str, fleet: &Fleet, target: usize) {
     let patch = json!({"data": {"level": "tampered"}});
     fleet.patch_as(
-        "kubectl-edit",
+        manager,
         &format!("configmap/shop-flags -n NS-t{target}"),
         &patch,
     );
@@ -53,7 +57,7 @@ fn repairs_back_off_when_something_fights_back() {
     served.settles_at("ready");
     let started = Instant::now();
     for _ in 0..5 {
-        tamper(&served, 1);
+        tamper_as("a-controller", &served, 1);
         until("it is repaired", || served.levels(1) == "one");
     }
     assert!(started.elapsed() >= Duration::from_secs(1 + 2 + 4 + 8));

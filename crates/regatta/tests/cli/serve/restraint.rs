@@ -40,11 +40,42 @@ fn an_apply_by_hand_stays_until_resume() {
     served.settles_at("ready");
     served.run("apply --yes --var level=hotfix").succeeds();
     served.settles_at("held");
+    served.run("pause --target t1").succeeds();
+    served.run("resume --target t1").succeeds();
     sleep(A_WHILE);
     assert_eq!(served.levels(1), "hotfix");
     served.run("resume").succeeds();
     served.settles_at("ready");
     assert_eq!(served.levels(1), "one");
+}
+
+#[test]
+fn an_apply_by_hand_outlasts_a_rollout_that_was_on_its_way() {
+    let waves = "rollout: {waves: [{name: canary, take: 1}, {name: rest, approval: true}]}";
+    let served = Served::start(Fleet::new(2, waves));
+    let version = served.settles_at("ready held")["apps"][0]["version"].take();
+    served
+        .run("apply --yes --target t2 --var level=hotfix --skip-gates")
+        .succeeds();
+    served.post(
+        "/api/actions/approve",
+        &json!({"app": "shop", "wave": "rest", "version": version}),
+    );
+    sleep(A_WHILE);
+    assert_eq!(served.levels(2), "one hotfix");
+}
+
+#[test]
+fn a_commit_that_pauses_an_app_stops_its_rollout() {
+    let waves = "rollout: {waves: [{name: canary, take: 1, soak: 12s}, {name: rest}]}";
+    let fleet = Fleet::on("c1", "1");
+    fleet.describe(2, "shop: APP + paused: false}", waves);
+    let served = Served::start(fleet);
+    until("the canary has it", || served.levels(2) == "one -");
+    served.edit("paused: false", "paused: true");
+    served.push("Pause");
+    sleep(Duration::from_secs(12) + A_WHILE);
+    assert_eq!(served.levels(2), "one -");
 }
 
 #[test]

@@ -48,6 +48,13 @@ workflows:
         );
     }
 
+    /// Replaces a text in the file.
+    fn revise(&self, old: &str, new: &str) {
+        let file = std::fs::read_to_string(self.folder().join("regatta.yaml")).unwrap();
+        assert!(file.contains(old), "{file}");
+        self.write("regatta.yaml", &file.replace(old, new));
+    }
+
     fn run(&self, line: &str) -> Ran {
         run(&mut self.bare(line), "")
     }

@@ -182,3 +182,64 @@ fn steps_for_a_failure_run_only_after_one_and_do_not_undo_it() {
     );
     assert!(project.states().contains("alarm=skipped"));
 }
+
+#[test]
+fn a_failure_is_handled_although_an_independent_step_is_held() {
+    let project = Project::new(
+        r"
+- {name: look, target: east, read: {AT(wanted)}}
+- {name: ask, approve: {}}
+- {name: alarm, target: east, when: failure, apply: NOTE(alarm)}
+- {name: sure, when: failure, approve: {}}
+- {name: undo, target: east, needs: sure, when: failure, apply: NOTE(undo)}",
+    );
+    project.run("run flow --yes").exits(1);
+    assert_eq!(
+        project.states(),
+        "look=failed ask=held alarm=succeeded sure=held undo=pending"
+    );
+}
+
+#[test]
+fn a_finished_step_is_not_repeated_because_it_now_needs_one_that_failed() {
+    let project = Project::new(
+        r"
+- {name: look, target: east, read: {AT(wanted)}}
+- {name: migrate, target: east, apply: NOTE(migrated)}",
+    );
+    project.run("run flow --yes").exits(1);
+    project.put("wanted");
+    project.kubectl("delete configmap migrated").succeeds();
+    project.revise("name: migrate,", "name: migrate, needs: look,");
+    project.run("resume --yes").succeeds();
+    assert_eq!(project.note("c2", "migrated"), "-");
+}
+
+#[test]
+fn steps_that_followed_a_failure_do_their_work_again_when_it_is_retried() {
+    let project = Project::new(
+        r"
+- {name: look, target: east, read: {AT(wanted)}}
+- name: tidy
+  when: always
+  steps:
+    - {name: nap, wait: {for: 2s}}
+    - {name: unlock, target: east, patch: {AT(lock), json: [{op: replace, path: /data/value, value: open}]}}",
+    );
+    project.put("lock");
+    project.run("run flow --yes").exits(1);
+    project
+        .kubectl(r#"patch configmap lock -p {"data":{"value":"shut"}}"#)
+        .succeeds();
+    project.put("wanted");
+    let run = project.run("resume -o json").succeeds().json();
+    assert_eq!(project.note("c2", "lock"), "open");
+    let time = |key: &str| {
+        run["steps"][1][key]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+    };
+    assert!(time("finished") >= time("started") + Duration::from_secs(2));
+}

@@ -213,3 +213,52 @@ workflows:
     regatta("resume").exits(1).says("box is no cluster");
     regatta("runs").succeeds().says("flow/1  failed");
 }
+
+#[test]
+fn a_run_is_found_after_targets_were_added_and_never_given_up_for_absent_unseen() {
+    let project = Project::new(&APPROVED.replace("east", "env=prod"));
+    let east = "east: {context: c2, labels: {env: prod}}";
+    project.revise(east, "east: {context: c2}");
+    project.run("run flow --yes").exits(4);
+
+    project.revise("east: {context: c2}", east);
+    project
+        .run("run flow --yes")
+        .exits(1)
+        .says("flow/1 is held");
+    project.revise("context: c3", "context: lost");
+    project
+        .run("run flow --yes")
+        .exits(1)
+        .says("cannot read the runs of flow on west")
+        .says("state: {target");
+    assert_eq!(project.note("c2", "first"), "-");
+}
+
+#[test]
+fn workflows_of_one_name_in_two_projects_keep_their_own_fields() {
+    let project = Project::new("- {name: put, target: east, apply: NOTE(shared)}");
+    project.run("run flow --yes").succeeds();
+    project.revise("\ntargets:", "-2\ntargets:");
+    project.revise("value: made", "value: other");
+    project.run("run flow --yes").exits(1).says("takeOver");
+    project.revise("value: other", "second: other");
+    project.run("run flow --yes").succeeds();
+    assert_eq!(project.note("c2", "shared"), "made");
+}
+
+#[test]
+fn a_failure_before_there_is_a_run_is_printed_as_a_run_without_steps() {
+    let project = Project::new("- {name: all, target: east, delete: {apiVersion: v1, kind: Pod}}");
+    for line in ["run flow --yes", "resume --run flow", "end flow"] {
+        let printed = project.run(&format!("{line} -o json")).exits(1).json();
+        assert_eq!(
+            [&printed["workflow"], &printed["state"]],
+            ["flow", "failed"]
+        );
+        assert_eq!(printed["steps"], serde_json::json!([]));
+        assert_eq!(printed["errors"][0]["category"], "failed");
+    }
+    let listed = project.run("runs nope -o json").exits(2).json();
+    assert_eq!(listed["runs"], serde_json::json!([]));
+}

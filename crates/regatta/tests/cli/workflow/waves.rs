@@ -1,7 +1,10 @@
 //! Rollouts as steps, and steps in rollouts.
 
+use std::time::{Duration, Instant};
+
 use super::prometheus::Prometheus;
 use super::{Project, expanded};
+use crate::scene::run;
 
 impl Project {
     /// The app `shop`, whose note `level` has a variable. `east` is the wave `canary`, and `west`
@@ -125,7 +128,12 @@ fn steps_after_a_wave_are_owed_until_they_pass_and_are_not_repeated() {
     running.says("it does not exist");
     running.interrupt().exits(1);
     let reason = "the steps after wave canary have not passed";
-    project.run("status").says(reason);
+    let status = project.run("status -o json").json();
+    assert_eq!(status["releases"][0]["message"], reason);
+    project
+        .run("status")
+        .says("shop → east  ready")
+        .says(reason);
     project.run("approve --wave rest").succeeds();
     project
         .run("apply --yes --target west")
@@ -204,4 +212,64 @@ fn prometheus_stops_a_canary_in_its_soak() {
         .run("apply --yes --var level=worse --on-failure rollback")
         .exits(1);
     assert_eq!(project.levels(), ["one", "one"]);
+}
+
+#[test]
+fn no_budget_lets_a_version_past_the_steps_that_it_has_failed() {
+    let project = Project::with_waves(
+        "tolerate: 1, after: [{name: look, read: {AT(fine)}}]",
+        "",
+        "",
+    );
+    project.put("fine");
+    project.run("apply --yes").succeeds();
+    project.kubectl("delete configmap fine").succeeds();
+    let reason = "the steps after wave canary have failed for this version";
+    for (level, on_failure) in [("bad", "rollback"), ("worse", "stop")] {
+        let apply = format!("apply --yes --var level={level} --on-failure {on_failure}");
+        project.run(&apply).exits(1);
+        project
+            .run(&format!("{apply} --target west"))
+            .exits(1)
+            .says(reason);
+        project.run("pause --target east").succeeds();
+        project.run(&apply).exits(1);
+        project.run("resume --target east").succeeds();
+        assert_eq!(project.note("c3", "level"), "one");
+    }
+    project.run("status").says(reason);
+
+    project.put("fine");
+    project.run("apply --yes --var level=worse").succeeds();
+    assert_eq!(project.levels(), ["worse", "worse"]);
+}
+
+#[test]
+fn a_check_that_was_cut_off_holds_for_the_whole_soak_again() {
+    let prometheus = Prometheus::start("error_rate 0.001");
+    let check = format!(
+        "{{url: '{}', query: error_rate, max: 0.01}}",
+        prometheus.url()
+    );
+    let canary = format!("soak: 4s, after: [{{name: errors, check: {check}}}]");
+    let project = Project::with_waves(&canary, "", "");
+    let mut running = project.start("apply --yes");
+    running.says("is 0.001");
+    running.interrupt().exits(1);
+    std::thread::sleep(Duration::from_secs(4));
+
+    let started = Instant::now();
+    project.run("apply --yes").succeeds();
+    assert!(started.elapsed() >= Duration::from_secs(4));
+}
+
+#[test]
+fn steps_before_a_wave_run_when_only_a_secret_changes() {
+    let secrets = "secrets: {token: {env: TOKEN}}";
+    let project = Project::with_waves("before: [{name: mark, apply: NOTE(mark)}]", "", secrets);
+    project.source(&expanded(r#"NOTE(level, "${{ secrets.token }}")"#));
+    for token in ["first-token", "second-token"] {
+        run(project.bare("apply --yes").env("TOKEN", token), "").succeeds();
+        project.kubectl("delete configmap mark").succeeds();
+    }
 }
