@@ -8,7 +8,7 @@ use regatta_core::Error;
 use regatta_core::digest::Digest;
 use regatta_core::error::Category;
 use regatta_core::gate::{Pause, Scope};
-use regatta_core::record::AfterSteps;
+
 use regatta_core::status::State;
 use regatta_fleet::{Assessed, Assessments, Course, Key, Obstacle};
 use regatta_source::project::Project;
@@ -291,9 +291,10 @@ pub fn names_of(release: &Assessed) -> (String, String) {
 
 /// Whether a rollout has something to do there: changes, or a revision to finish.
 pub fn has_work(release: &Assessed) -> bool {
-    let is_unfinished = release
-        .revision()
-        .is_some_and(|it| !it.outcome.is_success() || it.after_steps == Some(AfterSteps::Owed));
+    let is_unfinished = release.has_open_steps()
+        || release
+            .revision()
+            .is_some_and(|it| !it.outcome.is_success());
     let state = release.status.as_ref().map(|it| it.state);
     !matches!(state, Ok(State::Applying | State::Held) | Err(_))
         && (release.is_behind() || is_unfinished)
