@@ -85,7 +85,12 @@ pub fn start_api_server(
         audit::enable(home, &cluster.name, &mut server)?;
     }
 
-    supervisor.start(&format!("{}-api", cluster.name), &mut server)?;
+    let name = format!("{}-api", cluster.name);
+    if cluster.is_shaky {
+        supervisor.start_shaky(&name, server)?;
+    } else {
+        supervisor.start(&name, &mut server)?;
+    }
     let context = cluster.name.clone();
     Ok(Endpoint { context, address })
 }

@@ -34,6 +34,9 @@ pub struct Cluster {
     /// Whether its API server logs every request.
     #[serde(default)]
     pub is_audited: bool,
+    /// Whether a test may have its API server killed and started again.
+    #[serde(default)]
+    pub is_shaky: bool,
 }
 
 /// How much of Kubernetes a cluster has.
@@ -56,6 +59,7 @@ impl Cluster {
             name,
             kind,
             is_audited: false,
+            is_shaky: false,
         }
     }
 
@@ -93,6 +97,10 @@ impl Layout {
             Cluster::new("c2", Kind::Bare),
             Cluster::new("c3", Kind::Bare),
             Cluster::for_pods(),
+            Cluster {
+                is_shaky: true,
+                ..Cluster::new("shaky", Kind::Bare)
+            },
         ];
         Self {
             extras: true,

@@ -1,10 +1,10 @@
 //! Starts the lab's long-running programs, and explains it when one of them fails.
 
 use std::fs::{self, File};
-use std::io;
 use std::os::fd::AsFd;
 use std::process::{Child, Command};
 use std::time::Duration;
+use std::{io, thread};
 
 use anyhow::{Result, anyhow, bail};
 use nix::errno::Errno;
@@ -30,6 +30,32 @@ impl Supervisor {
     }
 
     pub fn start(&mut self, name: &str, command: &mut Command) -> Result<()> {
+        self.confine(name, command)?;
+        self.programs.push((name.into(), process::spawn(command)?));
+        Ok(())
+    }
+
+    /// Whenever the file `NAME.restart` appears, the program is killed and started again, and the file deleted.
+    pub fn start_shaky(&self, name: &str, mut command: Command) -> Result<()> {
+        self.confine(name, &mut command)?;
+        let trigger = self.home.join(format!("{name}.restart"));
+        let mut child = process::spawn(&mut command)?;
+        thread::spawn(move || -> Result<()> {
+            loop {
+                thread::sleep(Duration::from_millis(50));
+                if trigger.exists() {
+                    child.kill()?;
+                    // `reap` may collect it first.
+                    drop(child.wait());
+                    fs::remove_file(&trigger)?;
+                    child = process::spawn(&mut command)?;
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn confine(&self, name: &str, command: &mut Command) -> Result<()> {
         let log = File::create(self.home.log(name))?;
         // The keeper's standard output is the lab's process lock, which each program must hold.
         let process_lock = io::stdout().as_fd().try_clone_to_owned()?;
@@ -40,7 +66,6 @@ impl Supervisor {
             .stdin(process_lock)
             .stdout(log.try_clone()?)
             .stderr(log);
-        self.programs.push((name.into(), process::spawn(command)?));
         Ok(())
     }
 

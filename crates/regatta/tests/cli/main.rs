@@ -40,6 +40,7 @@ mod saved_plans;
 mod scene;
 mod serve;
 mod stock;
+mod storms;
 mod terminal;
 mod validation;
 mod webhook;

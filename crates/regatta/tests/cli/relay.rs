@@ -1,17 +1,21 @@
-//! An HTTP relay on loopback, before a scene's API server. It notes requests and injects faults.
+//! An HTTP relay before a scene's API server or a Docker host. It notes requests and injects faults.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use rustls::crypto::ring;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::access::Access;
+use crate::docker::site::Site;
 use crate::scene::{Scene, lab};
 
 /// The flag that sends a command through the relay.
@@ -37,6 +41,12 @@ pub enum Fate {
     LoseReply,
     /// The answer begins, and nothing ever follows.
     GoSilent,
+    /// The connection breaks, and the server never hears of it.
+    Drop,
+    /// The server carries it out, and its answer takes this much longer.
+    Delay(Duration),
+    /// The connection breaks, and the server gets it this much later all the same.
+    ArriveLate(Duration),
 }
 
 type Rule = Box<dyn FnMut(&mut Request) -> Fate + Send>;
@@ -44,26 +54,55 @@ type Rule = Box<dyn FnMut(&mut Request) -> Fate + Send>;
 pub struct Relay(Arc<Shared>);
 
 struct Shared {
-    server: SocketAddr,
-    tls: Arc<ClientConfig>,
+    server: Server,
     rule: Mutex<Rule>,
     seen: Mutex<Vec<Request>>,
+}
+
+enum Server {
+    Cluster(SocketAddr, Arc<ClientConfig>),
+    Host(PathBuf),
+}
+
+/// Reads from a scene's API server, past any relay and far more cheaply than kubectl.
+pub struct Reader {
+    server: Server,
+    token: String,
 }
 
 impl Relay {
     pub fn before(scene: &Scene) -> Self {
         let mut access = Access::to(scene);
-        let shared = Arc::new(Shared {
-            server: access.address(),
-            tls: trusting_the_lab(),
-            rule: Mutex::new(Box::new(|_| Fate::Pass)),
-            seen: Mutex::default(),
-        });
-        let relay = Self(Arc::clone(&shared));
+        let relay = Self::new(Server::Cluster(access.address(), trusting_the_lab()));
+        let shared = Arc::clone(&relay.0);
         let address = listen(move |client| shared.serve(client));
         access.cluster = json!({"server": format!("http://{address}")});
         access.save(scene, "relayed");
         relay
+    }
+
+    /// From now on the site's commands go through these, one for each host.
+    pub fn before_hosts(site: &mut Site) -> Vec<Self> {
+        let before = |(url, host): (&mut String, &usize)| {
+            let relay = Self::new(Server::Host(url.trim_start_matches("unix://").into()));
+            let socket = site.scene.folder().join(format!("h{host}.sock"));
+            let (listener, shared) = (UnixListener::bind(&socket).unwrap(), Arc::clone(&relay.0));
+            serve_each(
+                move || Ok(listener.accept()?.0),
+                move |client| shared.serve(client),
+            );
+            *url = format!("unix://{}", socket.display());
+            relay
+        };
+        site.urls.iter_mut().zip(&site.hosts).map(before).collect()
+    }
+
+    fn new(server: Server) -> Self {
+        Self(Arc::new(Shared {
+            server,
+            rule: Mutex::new(Box::new(|_| Fate::Pass)),
+            seen: Mutex::default(),
+        }))
     }
 
     /// `rule` decides on each request from now on, and may edit it.
@@ -82,6 +121,28 @@ impl Relay {
         assert!(!self.seen(|_| true).is_empty(), "the relay was not used");
         let lines: Vec<String> = self.seen(matter).iter().map(Request::line).collect();
         assert!(lines.is_empty(), "unexpected requests: {lines:#?}");
+    }
+}
+
+impl Reader {
+    pub fn of(scene: &Scene) -> Self {
+        let access = Access::to(scene);
+        Self {
+            server: Server::Cluster(access.address(), trusting_the_lab()),
+            token: access.token(),
+        }
+    }
+
+    /// The body of the answer, whatever its code, or `None` if there was no answer.
+    pub fn get(&self, path: &str) -> Option<Value> {
+        // With HTTP/1.0 the answer comes in one piece.
+        let request = format!(
+            "GET {path} HTTP/1.0\r\nauthorization: Bearer {}\r\n\r\n",
+            self.token
+        );
+        let mut answer = Vec::new();
+        drop(self.server.exchange(&request, &mut answer));
+        serde_json::from_str(str::from_utf8(&answer).ok()?.split_once("\r\n\r\n")?.1).ok()
     }
 }
 
@@ -111,7 +172,7 @@ impl Request {
         header.map(|(_, value)| value)
     }
 
-    pub fn read(client: &TcpStream) -> io::Result<Self> {
+    pub fn read(client: impl Read) -> io::Result<Self> {
         let mut reader = BufReader::new(client);
         let mut lines = reader.by_ref().lines().map_while(Result::ok);
         let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
@@ -135,13 +196,20 @@ impl Request {
 
 impl Shared {
     /// A connection carries one request, so that an answer can be copied without being parsed.
-    fn serve(&self, mut client: TcpStream) -> io::Result<()> {
-        let mut request = Request::read(&client)?;
+    fn serve(&self, mut client: impl Read + Write) -> io::Result<()> {
+        let mut request = Request::read(&mut client)?;
         self.seen.lock().unwrap().push(request.clone());
         let fate = self.rule.lock().unwrap()(&mut request);
         match fate {
             Fate::Pass => self.forward(&request, &mut client),
             Fate::LoseReply => self.forward(&request, &mut io::sink()),
+            Fate::Drop => Ok(()),
+            Fate::Delay(delay) => self.forward(&request, &mut Late(client, Some(delay))),
+            Fate::ArriveLate(delay) => {
+                drop(client);
+                thread::sleep(delay);
+                self.forward(&request, &mut io::sink())
+            }
             Fate::Refuse(code, message) => refuse(&mut client, code, "", &message),
             Fate::Throttle(seconds) => {
                 let header = format!("retry-after: {seconds}\r\n");
@@ -155,20 +223,50 @@ impl Shared {
     }
 
     fn forward(&self, request: &Request, answer: &mut impl Write) -> io::Result<()> {
-        let tls = ClientConnection::new(Arc::clone(&self.tls), self.server.ip().into());
-        let socket = TcpStream::connect(self.server)?;
-        socket.set_nodelay(true)?;
-        let mut server = StreamOwned::new(tls.unwrap(), socket);
-
         let mut lines = vec![format!("{} HTTP/1.1", request.line())];
         lines.extend((request.headers.iter()).map(|(name, value)| format!("{name}: {value}")));
         lines.extend(["connection: close", "", &request.body].map(str::to_owned));
-        server.write_all(lines.join("\r\n").as_bytes())?;
-        io::copy(&mut server, answer).map(drop)
+        self.server.exchange(&lines.join("\r\n"), answer)
     }
 }
 
-fn refuse(client: &mut TcpStream, code: u16, headers: &str, message: &str) -> io::Result<()> {
+impl Server {
+    fn exchange(&self, request: &str, answer: &mut impl Write) -> io::Result<()> {
+        fn over(
+            mut server: impl Read + Write,
+            request: &str,
+            answer: &mut impl Write,
+        ) -> io::Result<()> {
+            server.write_all(request.as_bytes())?;
+            io::copy(&mut server, answer).map(drop)
+        }
+        match self {
+            Self::Host(socket) => over(UnixStream::connect(socket)?, request, answer),
+            Self::Cluster(address, tls) => {
+                let tls = ClientConnection::new(Arc::clone(tls), address.ip().into());
+                let socket = TcpStream::connect(address)?;
+                socket.set_nodelay(true)?;
+                over(StreamOwned::new(tls.unwrap(), socket), request, answer)
+            }
+        }
+    }
+}
+
+/// Holds back the first bytes that are written to it.
+struct Late<W>(W, Option<Duration>);
+
+impl<W: Write> Write for Late<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        thread::sleep(self.1.take().unwrap_or_default());
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+fn refuse(client: &mut impl Write, code: u16, headers: &str, message: &str) -> io::Result<()> {
     let status = json!({"kind": "Status", "code": code, "message": message});
     let head = format!("HTTP/1.1 {code} Injected\r\nconnection: close\r\n{headers}");
     client.write_all(format!("{head}\r\n{status}").as_bytes())
@@ -177,15 +275,23 @@ fn refuse(client: &mut TcpStream, code: u16, headers: &str, message: &str) -> io
 /// Serves each connection to a new port on loopback on a thread of its own.
 pub fn listen(serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, serve) = (listener.local_addr().unwrap(), Arc::new(serve));
+    let address = listener.local_addr().unwrap();
+    serve_each(move || Ok(listener.accept()?.0), serve);
+    address
+}
+
+fn serve_each<Client: Send + 'static>(
+    accept: impl Fn() -> io::Result<Client> + Send + 'static,
+    serve: impl Fn(Client) -> io::Result<()> + Send + Sync + 'static,
+) {
+    let serve = Arc::new(serve);
     thread::spawn(move || {
-        for client in listener.incoming().flatten() {
+        for client in std::iter::repeat_with(accept).flatten() {
             let serve = Arc::clone(&serve);
             // A client that hangs up is no fault of the relay.
             thread::spawn(move || drop(serve(client)));
         }
     });
-    address
 }
 
 #[expect(

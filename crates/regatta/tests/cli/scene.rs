@@ -213,8 +213,13 @@ pub fn lab() -> PathBuf {
 
 /// Waits for something that the cluster does by itself.
 #[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_mins(2);
+pub fn until(what: &str, holds: impl FnMut() -> bool) {
+    until_within(Duration::from_mins(2), what, holds);
+}
+
+#[track_caller]
+pub fn until_within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + limit;
     while !holds() {
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(100));

@@ -18,6 +18,6 @@ mod serving;
 mod shipping;
 pub mod site;
 mod swarm;
-mod traffic;
+pub mod traffic;
 mod updating;
-mod web;
+pub mod web;
