@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use regatta_core::Result;
 use regatta_core::desired::Desired;
-use regatta_core::driver::Depth;
+use regatta_core::driver::{Depth, Token};
 use regatta_core::mask::Mask;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::Plan;
@@ -28,6 +28,8 @@ pub struct Status {
     pub message: String,
     pub revision: Option<Revision>,
     pub record: Option<Record>,
+    /// Of the record.
+    pub token: Option<Token>,
     /// The source has changes for it, whatever else its state says.
     pub is_behind: bool,
     pub sightings: Vec<Sighting>,
@@ -39,6 +41,7 @@ pub struct Status {
 #[derive(Default)]
 struct Reading {
     record: Option<Record>,
+    token: Option<Token>,
     departures: Departures,
     source_moved: bool,
     watched: Vec<Entry>,
@@ -143,13 +146,15 @@ impl Engine<'_> {
         depth: Depth,
         contents: &mut Option<(u32, Arc<Desired>)>,
     ) -> Result<Reading> {
-        let record = self.driver.read_record().await?.map(|stored| stored.record);
+        let stored = self.driver.read_record().await?;
+        let (record, token) = stored.map(|it| (it.record, it.token)).unzip();
         let Some((inventory, current)) = record
             .as_ref()
             .and_then(|record| Some((&record.inventory, record.current()?)))
         else {
             return Ok(Reading {
                 record,
+                token,
                 ..Reading::default()
             });
         };
@@ -170,6 +175,7 @@ impl Engine<'_> {
                     let source_moved = source.is_some_and(|it| it.version() != current.version);
                     return Ok(Reading {
                         record,
+                        token,
                         departures,
                         source_moved,
                         ..Reading::default()
@@ -219,6 +225,7 @@ impl Engine<'_> {
                 .collect(),
             mask: survey.mask,
             record,
+            token,
         })
     }
 
@@ -242,6 +249,7 @@ impl Engine<'_> {
             revision: record.and_then(|record| record.history(now).pop()),
             sightings,
             record: record.cloned(),
+            token: reading.token.clone(),
             is_behind: reading.source_moved,
             departures: departures.clone(),
             kept: inventory

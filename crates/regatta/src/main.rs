@@ -23,6 +23,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::arguments::{Cli, Command, Output};
 use crate::invocation::Invocation;
 
+/// It gives freed memory back, where the C library's would keep a server at the size of its largest rollout.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// For reading files and waiting for Helm or Compose. More would only cost memory.
 const MOST_THREADS: usize = 16;
 

@@ -12,7 +12,6 @@ use regatta_core::gate::{Pause, Scope};
 use regatta_core::status::State;
 use regatta_fleet::{Assessed, Assessments, Course, Key, Obstacle};
 use regatta_source::project::Project;
-use serde_json::json;
 
 use super::loading::Edition;
 use super::stance::{Restraint, arrival};
@@ -260,22 +259,25 @@ impl Stage {
                 .map(|it| it.severity as u8)
                 .hash(&mut hasher);
             for (release, restraint) in self.stances(app) {
-                let revision = release.revision().map(|it| (it.number, it.outcome.word()));
                 // The health of a release that has failed may come and go.
                 let state = Some(release.state()).filter(|_| restraint.is_none());
                 let waits = (
                     release.hold.as_ref().map(ToString::to_string),
                     release.ahead.is_some(),
                 );
-                let gates = release.record().map(|it| json!(it.gates).to_string());
+                // A pause that came and went leaves no other trace, and may have held the last rollout.
+                let token = release
+                    .status
+                    .as_ref()
+                    .ok()
+                    .and_then(|it| Some(&it.token.as_ref()?.0));
                 (
                     &release.address.target,
                     release.version,
-                    revision,
                     state,
                     restraint,
                     waits,
-                    gates,
+                    token,
                 )
                     .hash(&mut hasher);
             }

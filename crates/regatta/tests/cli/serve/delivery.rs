@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Served, commit};
 use crate::fleet::Fleet;
-use crate::relay::{Request, listen};
+use crate::relay::{Fate, RELAYED, Relay, Request, listen};
 use crate::scene::until;
 use crate::stock::{config_map, documents, each};
 
@@ -109,6 +109,27 @@ fn a_window_that_opens_and_a_pause_that_ends_let_the_rollout_go_on() {
     served.settles_at("ready held");
     served.post("/api/actions/resume", &json!({"target": "t2"}));
     served.settles_at("ready ready");
+}
+
+#[test]
+fn a_rollout_goes_on_after_a_pause_that_no_watch_told_of() {
+    let fleet = Fleet::new(1, "");
+    let relay = Relay::before(&fleet);
+    relay.rule(|request| {
+        if request.is_watch() && request.target.contains("/secrets") {
+            Fate::GoSilent
+        } else {
+            Fate::Pass
+        }
+    });
+    let served = Served::start_with(fleet, RELAYED, |_| {});
+    served.settles_at("ready");
+    served.run("pause").succeeds();
+    served.push_level("one", "two");
+    served.settles_at("held");
+    served.run("resume").succeeds();
+    relay.rule(|_| Fate::Pass);
+    until("the commit is there", || served.levels(1) == "two");
 }
 
 #[test]
