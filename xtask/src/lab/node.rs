@@ -24,7 +24,14 @@ const NAMESPACE: &str = "k8s.io";
 
 const RUNTIME_STATE: &str = "containerd-state";
 
+/// The device that pods are plugged into, and its address.
+const BRIDGE: (&str, &str) = ("pods", "10.232.0.1/16");
+
+/// Whether new devices go without an IPv6 address, in this network namespace.
+const NO_IPV6: &str = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
+
 pub fn start(home: &Home, supervisor: &mut Supervisor, kubeconfig: &Path) -> Result<()> {
+    settle_addresses()?;
     start_runtime(home, supervisor)?;
 
     let mut scheduler = programs::KUBERNETES.command("kube-scheduler")?;
@@ -47,6 +54,17 @@ pub fn start(home: &Home, supervisor: &mut Supervisor, kubeconfig: &Path) -> Res
         .args(["--hostname-override", NAME])
         .args(["--node-ip", isolation::ADDRESS]);
     supervisor.start("kubelet", &mut kubelet)
+}
+
+/// Chromium aborts its requests whenever the machine gains or loses an address, so a pod that comes
+/// or goes must bring none.
+fn settle_addresses() -> Result<()> {
+    if Path::new(NO_IPV6).exists() {
+        fs::write(NO_IPV6, "1")?;
+    }
+    let (name, address) = BRIDGE;
+    isolation::ip(&format!("link add {name} type bridge"))?;
+    isolation::ip(&format!("address add {address} dev {name}"))
 }
 
 /// What points `ctr` at the node's images, from outside the lab's mount namespace.
@@ -133,7 +151,7 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {networks} }}
 fn pod_network(home: &Home) -> Value {
     json!({"cniVersion": "1.0.0", "name": "lab", "plugins": [{
         "type": "bridge",
-        "bridge": "pods",
+        "bridge": BRIDGE.0,
         "isGateway": true,
         "hairpinMode": true,
         "ipam": {
