@@ -4,6 +4,7 @@
 //! container too. Their mounts and network devices go with the mount and network namespaces.
 
 use std::fs::{self, File};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -69,10 +70,7 @@ pub fn join_network(keeper: Pid) -> Result<()> {
 /// Prepares the new namespaces from within.
 pub fn furnish(home: &Home) -> Result<()> {
     ip("link set lo up")?;
-    ip(&format!("link add {BRIDGE} type bridge"))?;
-    ip(&format!("address add {ADDRESS}/24 dev {BRIDGE}"))?;
-    // A bridge otherwise takes its lowest port's hardware address, which changes as hosts join.
-    ip(&format!("link set {BRIDGE} address 02:00:0a:e7:00:fe up"))?;
+    add_bridge(BRIDGE, ADDRESS.parse()?, 24)?;
 
     let private = home.join(PRIVATE);
     fs::create_dir(&private)?;
@@ -91,6 +89,14 @@ pub fn furnish(home: &Home) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn add_bridge(name: &str, address: Ipv4Addr, prefix: u8) -> Result<()> {
+    ip(&format!("link add {name} type bridge"))?;
+    ip(&format!("address add {address}/{prefix} dev {name}"))?;
+    // A bridge otherwise takes its lowest port's hardware address, which changes as others join.
+    let hardware = address.octets().map(|it| format!("{it:02x}")).join(":");
+    ip(&format!("link set {name} address 02:00:{hardware} up"))
 }
 
 /// What the lab has mounted on one of the fixed folders.

@@ -1,6 +1,7 @@
 //! A real node: containerd, a kubelet and the scheduler.
 
 use std::ffi::OsString;
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
@@ -24,8 +25,8 @@ const NAMESPACE: &str = "k8s.io";
 
 const RUNTIME_STATE: &str = "containerd-state";
 
-/// The device that pods are plugged into, and its address.
-const BRIDGE: (&str, &str) = ("pods", "10.232.0.1/16");
+/// The device that pods are plugged into.
+const BRIDGE: &str = "pods";
 
 /// Whether new devices go without an IPv6 address, in this network namespace.
 const NO_IPV6: &str = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
@@ -62,9 +63,7 @@ fn settle_addresses() -> Result<()> {
     if Path::new(NO_IPV6).exists() {
         fs::write(NO_IPV6, "1")?;
     }
-    let (name, address) = BRIDGE;
-    isolation::ip(&format!("link add {name} type bridge"))?;
-    isolation::ip(&format!("address add {address} dev {name}"))
+    isolation::add_bridge(BRIDGE, Ipv4Addr::new(10, 232, 0, 1), 16)
 }
 
 /// What points `ctr` at the node's images, from outside the lab's mount namespace.
@@ -151,7 +150,7 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {networks} }}
 fn pod_network(home: &Home) -> Value {
     json!({"cniVersion": "1.0.0", "name": "lab", "plugins": [{
         "type": "bridge",
-        "bridge": BRIDGE.0,
+        "bridge": BRIDGE,
         "isGateway": true,
         "hairpinMode": true,
         "ipam": {
