@@ -33,6 +33,9 @@ pub fn measure(command: &Command) -> Result<(Cost, Output)> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    if let Some(folder) = command.get_current_dir() {
+        parent.current_dir(folder);
+    }
     for (name, value) in command.get_envs() {
         match value {
             Some(value) => parent.env(name, value),

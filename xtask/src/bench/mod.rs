@@ -1,5 +1,6 @@
 //! Measures Regatta beside kubectl, Helm and Compose. `docs/benchmarks.md` gives the method.
 
+mod commands;
 mod compose;
 mod docker;
 mod fleet;
@@ -43,7 +44,8 @@ enum Other {
     Workflow(workflow::Options),
     /// Measure how soon `regatta serve` acts, what it costs, and how replicas take over.
     Serve(serve::Options),
-
+    /// Time every command on every kind of source, small and large.
+    Commands(commands::Options),
     /// Score `regatta health` on labelled objects.
     Health(health::Options),
     /// Measure lost requests and times on Docker hosts, beside Compose.
@@ -67,6 +69,7 @@ impl Arguments {
             Some(Other::Fleet(options)) => fleet::run(&options)?,
             Some(Other::Workflow(options)) => workflow::run(&options)?,
             Some(Other::Serve(options)) => serve::run(&options)?,
+            Some(Other::Commands(options)) => commands::run(&options)?,
             Some(Other::Health(options)) => health::run(&options)?,
             Some(Other::Docker(options)) => docker::run(&options)?,
             Some(Other::Compose(options)) => compose::run(&options)?,

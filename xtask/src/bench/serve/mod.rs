@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 
-use self::server::Server;
+pub use self::server::Server;
 use self::site::Site;
 use super::fleet::Size;
 use super::fleet::servers::Servers;
@@ -86,7 +86,7 @@ pub fn run(options: &Options) -> Result<()> {
         }
     };
 
-    let server = Server::start(&site, "alone", &[])?;
+    let server = site.serve("alone", &[])?;
     site.await_rollout(&server)?;
     for figure in &options.figures {
         add(match figure {

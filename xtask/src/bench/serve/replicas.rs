@@ -9,7 +9,6 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Finding;
-use super::server::Server;
 use super::single::next_write;
 use super::site::{PATIENCE, Site, items};
 use crate::bench::report;
@@ -28,9 +27,9 @@ pub fn takeover(site: &mut Site) -> Result<Vec<Finding>> {
     thread::spawn(move || events.try_for_each(|event| sender.send(event)));
 
     let flags = ["--replicas-namespace", NAMESPACE];
-    let survivor = Server::start(site, "survivor", &flags)?;
+    let survivor = site.serve("survivor", &flags)?;
     survivor.await_board("every target", |it| served(it).len() == targets.len())?;
-    let victim = Server::start(site, "victim", &flags)?;
+    let victim = site.serve("victim", &flags)?;
     let (mut doubled, mut theirs) = (BTreeSet::new(), BTreeSet::new());
     process::until("an even split", PATIENCE, || {
         // Targets move only to the newcomer, so one that the other has later, both had.

@@ -10,8 +10,9 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use ureq::Agent;
 
-use super::site::{PATIENCE, Site};
-use crate::lab::{LOOPBACK, free_address};
+use super::site::PATIENCE;
+use crate::bench::tool::Contender;
+use crate::lab::{LOOPBACK, Lab, free_address};
 use crate::{digest, process};
 
 /// It is killed when this is dropped.
@@ -25,15 +26,20 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(site: &Site, name: &str, flags: &[&str]) -> Result<Self> {
-        let lab = &site.servers.lab;
+    pub fn start(
+        lab: &Lab,
+        regatta: &Contender,
+        source: &str,
+        name: &str,
+        flags: &[&str],
+    ) -> Result<Self> {
         let address = free_address(LOOPBACK)?;
         let secret = digest::secret()?;
         let log = lab.folder().join(format!("logs/serve-{name}.log"));
 
-        let mut command = site.regatta.command(lab);
+        let mut command = regatta.command(lab);
         command
-            .args(["serve", &site.url(), "--listen", &address.to_string()])
+            .args(["serve", source, "--listen", &address.to_string()])
             .arg("--state-dir")
             .arg(lab.folder().join(format!("serve-{name}")))
             .args(flags)

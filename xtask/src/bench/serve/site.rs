@@ -42,8 +42,9 @@ impl<'a> Site<'a> {
         Ok(site)
     }
 
-    pub fn url(&self) -> String {
-        format!("file://{}", self.project.folder().display())
+    pub fn serve(&self, name: &str, flags: &[&str]) -> Result<Server> {
+        let url = format!("file://{}", self.project.folder().display());
+        Server::start(&self.servers.lab, self.regatta, &url, name, flags)
     }
 
     /// The app that [`Self::commit_next`] will change. They take turns.
