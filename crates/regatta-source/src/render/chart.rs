@@ -73,7 +73,25 @@ impl Prepared {
     }
 
     /// The objects and the hooks, without the tests.
-    pub fn render(&self, template: Template) -> Result<Written> {
+    pub fn render(&self, template: &Template) -> Result<Written> {
+        let first = self.render_once(template.clone())?;
+        let is_unserved = |api: &str| is_built_in(api) && !template.api_versions.contains(api);
+        if !template.api_versions.contains("v1") || !apis(&first).any(is_unserved) {
+            return Ok(first);
+        }
+        // The chart may have been misled by Helm's own list. The cluster's has no kinds that are yet
+        // to come, so it stands in only if it mends the render and takes none of those away.
+        let second = self.render_once(Template {
+            discovers: true,
+            ..template.clone()
+        });
+        let custom = |written: &Written| apis(written).filter(|api| !is_built_in(api)).count();
+        let is_better =
+            |second: &Written| !apis(second).any(is_unserved) && custom(second) >= custom(&first);
+        Ok(second.ok().filter(is_better).unwrap_or(first))
+    }
+
+    fn render_once(&self, template: Template) -> Result<Written> {
         let path = match &self.files {
             Files::InPlace(path) => path,
             Files::Copied(copy) => copy.path(),
@@ -98,6 +116,15 @@ impl Prepared {
         });
         Ok(written)
     }
+}
+
+fn apis(written: &Written) -> impl Iterator<Item = &str> {
+    (written.documents.iter()).filter_map(|document| document.value["apiVersion"].as_str())
+}
+
+fn is_built_in(api: &str) -> bool {
+    let (group, _) = api.split_once('/').unwrap_or_default();
+    !group.contains('.') || group.ends_with(".k8s.io")
 }
 
 /// `None` for an object that is no hook.

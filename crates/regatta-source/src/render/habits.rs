@@ -31,6 +31,8 @@ const RANDOM: [&str; 18] = [
 pub(crate) struct Habits {
     pub reads_cluster: bool,
     pub is_random: bool,
+    /// `helm template` cannot be told a revision.
+    pub counts_revisions: bool,
 }
 
 impl Habits {
@@ -47,6 +49,7 @@ impl Habits {
             for word in action.split(|c: char| !(c.is_alphanumeric() || "_.$".contains(c))) {
                 habits.reads_cluster |= word == "lookup";
                 habits.is_random |= RANDOM.contains(&word);
+                habits.counts_revisions |= word.ends_with(".Release.Revision");
             }
         }
         habits
@@ -63,7 +66,7 @@ impl Habits {
     }
 
     pub fn is_repeatable(self) -> bool {
-        self == Self::default()
+        !self.reads_cluster && !self.is_random
     }
 }
 
@@ -103,6 +106,7 @@ impl BitOr for Habits {
         Self {
             reads_cluster: self.reads_cluster || other.reads_cluster,
             is_random: self.is_random || other.is_random,
+            counts_revisions: self.counts_revisions || other.counts_revisions,
         }
     }
 }

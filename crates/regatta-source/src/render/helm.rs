@@ -1,12 +1,12 @@
 //! Runs Helm: pulls a chart, and renders one. Helm 3 and Helm 4 get the same arguments.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use regatta_core::object::{items, text};
 use regatta_core::{Error, Result};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::ClusterAccess;
 use crate::bounds;
@@ -26,18 +26,29 @@ const REDIRECTS: [&str; 8] = [
     "HELM_KUBETOKEN",
 ];
 
+/// A repository from `helm repo add`.
+#[derive(Deserialize)]
+struct Added {
+    name: String,
+    url: String,
+}
+
 /// One run of `helm template`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Template<'a> {
     pub release_name: &'a str,
     pub namespace: &'a str,
     pub values: Values,
     pub set: &'a [String],
     pub kube_version: Option<&'a str>,
-    pub api_versions: Vec<&'a str>,
+    /// Helm adds them to all versions that Kubernetes ever had.
+    pub api_versions: BTreeSet<&'a str>,
     pub is_upgrade: bool,
-    /// Where `lookup` looks. Without it, it finds nothing.
     pub cluster: Option<&'a ClusterAccess>,
+    /// `lookup` looks in the cluster. Otherwise it finds nothing.
+    pub looks_up: bool,
+    /// The cluster tells its APIs, and `api_versions` count for nothing.
+    pub discovers: bool,
 }
 
 impl Template<'_> {
@@ -56,10 +67,12 @@ impl Template<'_> {
                     .map(|it| format!("--api-versions={it}")),
             )
             .args(self.is_upgrade.then_some("--is-upgrade"));
-        let folder = self
-            .cluster
-            .map(|it| connect(&mut command, it))
-            .transpose()?;
+        let cluster = self.cluster.filter(|_| self.looks_up || self.discovers);
+        let folder = cluster.map(|it| connect(&mut command, it)).transpose()?;
+        if folder.is_some() {
+            command.args(self.looks_up.then_some("--dry-run=server"));
+            command.args(self.discovers.then_some("--validate"));
+        }
         command.arg("--").arg(self.release_name).arg(chart);
 
         let printed = run(&mut command, &super::json_for_yaml(&self.values.into()))?;
@@ -78,9 +91,7 @@ impl Template<'_> {
 /// to get. It checks only what it prints, so it is told to write to the folder that is returned.
 fn connect(command: &mut Command, cluster: &ClusterAccess) -> Result<Scratch> {
     let folder = Scratch::new()?;
-    command
-        .args(["--dry-run=server", "--output-dir"])
-        .arg(folder.path());
+    command.arg("--output-dir").arg(folder.path());
     if let Some(file) = &cluster.kubeconfig {
         command.arg("--kubeconfig").arg(file);
     }
@@ -114,17 +125,31 @@ pub(super) fn pull(
         command.arg("--repository-cache").arg(cache.path());
         command
     };
-    let (reference, repo) = match repo.map(|repo| (repo, added_name(repo))) {
+    let added = if address.starts_with("oci://") {
+        Vec::new()
+    } else {
+        added_repositories()
+    };
+    // For an address, Helm searches the index of every added repository, and none may be missing.
+    for Added { name, .. } in &added {
+        cache.write(format!("{name}-index.yaml"), "apiVersion: v1")?;
+    }
+    let (reference, repo) = match repo.map(|repo| (repo, added_name(repo, &added))) {
         Some((repo, _)) if repo.starts_with("oci://") => {
             (format!("{}/{chart}", repo.trim_end_matches('/')), None)
         }
         Some((_, Some(name))) => (format!("{name}/{chart}"), None),
         _ => (chart.to_owned(), repo),
     };
-    if let Some((name, _)) = reference
-        .split_once('/')
-        .filter(|_| repo.is_none() && !reference.contains("://"))
-    {
+    let owner = match reference.split_once('/').filter(|_| repo.is_none()) {
+        Some((name, _)) if !reference.contains("://") => Some(name),
+        // Helm takes the login of the repository whose index has the archive.
+        Some(_) => (added.iter())
+            .find(|it| reference.starts_with(&format!("{}/", it.url.trim_end_matches('/'))))
+            .map(|it| it.name.as_str()),
+        None => None,
+    };
+    if let Some(name) = owner {
         run(cached(&["repo", "update"]).args(["--", name]), "")?;
     }
     bounds::helm::check_address(repo.unwrap_or(&reference))?;
@@ -148,19 +173,17 @@ pub(super) fn pull(
     Ok(folder.path().join(archive))
 }
 
+/// Helm fails if it has none.
+fn added_repositories() -> Vec<Added> {
+    let listed = run(&mut helm(&["repo", "list", "--output=json"]), "");
+    serde_json::from_str(&listed.unwrap_or_default()).unwrap_or_default()
+}
+
 /// Helm uses the login of a repository only if it is called by the name that it was added under.
-fn added_name(repo: &str) -> Option<String> {
-    if repo.starts_with("oci://") {
-        return None;
-    }
-    if let Some(name) = repo.strip_prefix('@').or(repo.strip_prefix("alias:")) {
-        return Some(name.to_owned());
-    }
-    let listed = run(&mut helm(&["repo", "list", "--output=json"]), "").ok()?;
-    let listed: Value = serde_json::from_str(&listed).ok()?;
-    let is_it =
-        |added: &&Value| text(&added["url"]).trim_end_matches('/') == repo.trim_end_matches('/');
-    Some(text(&items(&listed).iter().find(is_it)?["name"]).to_owned())
+fn added_name<'a>(repo: &'a str, added: &'a [Added]) -> Option<&'a str> {
+    let is_it = |it: &&Added| it.url.trim_end_matches('/') == repo.trim_end_matches('/');
+    (repo.strip_prefix('@').or(repo.strip_prefix("alias:")))
+        .or_else(|| Some(&added.iter().find(is_it)?.name))
 }
 
 fn authority(address: &str) -> &str {

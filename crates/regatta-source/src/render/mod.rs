@@ -37,6 +37,9 @@ use crate::values::{self, Values};
 /// How much memory the remembered renders may take, in bytes.
 const REMEMBERED: usize = 64 << 20;
 
+const ONE_REVISION: &str = "the chart uses `.Release.Revision`, which is always 1 here; \
+    make a hook of a Job that is to run with each revision";
+
 /// What a chart may know of its target.
 #[derive(Clone, Default)]
 pub struct Facts {
@@ -215,11 +218,10 @@ impl Renderer {
         let mut written = match &recipe.source {
             Source::Chart(chart) => {
                 let chart = self.prepared(chart)?;
-                let reads_cluster = self
-                    .chart(recipe, facts)?
-                    .is_some_and(|it| it.reads_cluster);
+                let (_, habits) = self.judge(recipe, facts)?.unzip();
+                let habits = habits.unwrap_or_default();
                 let api_versions = facts.api_versions.union(&chart.api_versions);
-                chart.render(Template {
+                let mut written = chart.render(&Template {
                     release_name: &recipe.location.release_name,
                     namespace: &facts.namespace,
                     values: values(recipe, facts),
@@ -227,8 +229,13 @@ impl Renderer {
                     kube_version: facts.kube_version.as_deref(),
                     api_versions: api_versions.map(String::as_str).collect(),
                     is_upgrade: facts.is_upgrade,
-                    cluster: facts.cluster.as_ref().filter(|_| reads_cluster),
-                })?
+                    cluster: facts.cluster.as_ref(),
+                    looks_up: habits.reads_cluster,
+                    discovers: false,
+                })?;
+                let note = habits.counts_revisions.then(|| ONE_REVISION.to_owned());
+                written.notes.extend(note);
+                written
             }
             source => Written::clone(&*self.written(source)?),
         };

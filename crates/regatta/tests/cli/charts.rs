@@ -172,6 +172,33 @@ fn a_chart_sees_the_cluster_and_its_own_definitions_and_loses_its_tests() {
 }
 
 #[test]
+fn a_chart_that_prefers_an_api_which_the_cluster_has_dropped_gets_the_new_one() {
+    let budget = r#"
+apiVersion: policy/v1{{ if .Capabilities.APIVersions.Has "policy/v1beta1" }}beta1{{ end }}
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec: {maxUnavailable: 1}
+"#;
+    let looking = r#"{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace "seed" }}"#;
+    for helm in Helm::BOTH {
+        let scene = Scene::on("c2");
+        for start in ["", looking] {
+            chart(&scene, "app", &format!("{start}{budget}"));
+            helm.apply(&scene, "app");
+        }
+        assert!(scene.live("poddisruptionbudget/web").is_object());
+    }
+}
+
+#[test]
+fn a_plan_says_that_a_chart_is_not_told_its_revision() {
+    let scene = Scene::new();
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: 'a{{ $.Release.Revision }}'}}";
+    chart(&scene, "app", map);
+    (scene.regatta("plan app").succeeds()).says("`.Release.Revision`, which is always 1");
+}
+
+#[test]
 fn lookup_in_an_archived_subchart_reads_the_target_even_beside_a_new_kind() {
     for version in Helm::BOTH {
         let scene = Scene::on("c2");
@@ -268,24 +295,34 @@ fn charts_come_from_a_repository_and_from_a_registry() {
 }
 
 #[test]
-fn a_repository_that_was_added_to_helm_is_used_by_its_name() {
-    let scene = Scene::new();
-    mirror(&scene, "web");
-    let repo = publish(&scene);
-    let configured = |mut command: Command| {
+fn a_repository_that_was_added_to_helm_is_used_by_its_name_and_is_in_no_others_way() {
+    let [scene, other] = [(); 2].map(|()| Scene::without_namespace("c1"));
+    let [repo, not_added] = [&scene, &other].map(|scene| {
+        mirror(scene, "web");
+        publish(scene)
+    });
+    let configured = |version: Helm, mut command: Command| {
         command.env(
             "HELM_REPOSITORY_CONFIG",
             scene.folder().join("repositories.yaml"),
         );
-        run(&mut command, "").succeeds()
+        version.run(command).succeeds()
     };
-    configured(scene.command("helm", &format!("repo add mine {repo}")));
+    configured(
+        Helm::Four,
+        scene.command("helm", &format!("repo add NS {repo}")),
+    );
     for source in [
         format!("chart: web, repo: '{repo}/'"),
-        "chart: web, repo: '@mine'".to_owned(),
+        "chart: web, repo: '@NS'".to_owned(),
+        format!("chart: '{repo}/web-1.0.0.tgz'"),
+        format!("chart: web, repo: '{not_added}'"),
+        format!("chart: '{not_added}/web-1.0.0.tgz'"),
     ] {
         project(&scene, "c1", &format!("helm: {{{source}}}"));
-        configured(scene.bare("render --offline")).says("kind: ConfigMap");
+        for version in Helm::BOTH {
+            configured(version, scene.bare("render --offline")).says("kind: ConfigMap");
+        }
     }
 }
 
