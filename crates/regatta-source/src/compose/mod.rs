@@ -2,6 +2,7 @@
 
 mod digest;
 mod extensions;
+mod forms;
 mod program;
 mod shipping;
 mod variables;
@@ -205,6 +206,7 @@ impl Translator<'_> {
         if let Some(fields) = service.as_object_mut() {
             fields.retain(|key, value| !value.is_null() && !SPENT.contains(&key.as_str()));
         }
+        forms::update(&mut service, &self.views.raw["services"][name]);
         let secrets = self.views.secrets_of(name);
         if !secrets.is_empty() {
             service["variables"] = secrets.into();

@@ -65,18 +65,17 @@ impl Files {
                 })
                 .cloned()
         };
+        let main = NAMES.into_iter().find_map(named);
         if let Some(listed) = variables::setting("COMPOSE_FILE", path, &[]) {
-            let paths = std::env::split_paths(&listed)
+            let separator = variables::setting("COMPOSE_PATH_SEPARATOR", path, &[]);
+            let paths: Vec<PathBuf> = (listed.split(separator.as_deref().unwrap_or(":")))
                 .map(|file| path.join(file))
-                .collect::<Vec<_>>();
-            if paths
-                .iter()
-                .all(|file| !bounds::admit(file) || file.is_file())
-            {
-                return Some(Self { paths });
-            }
+                .collect();
+            // A mistake in the list is for Compose to refuse. The usual files never stand in.
+            let is_there = |file: &PathBuf| !bounds::admit(file) || file.is_file();
+            return (main.is_some() || paths.iter().any(is_there)).then_some(Self { paths });
         }
-        let main = NAMES.into_iter().find_map(named)?;
+        let main = main?;
         let overlay = NAMES
             .into_iter()
             .find_map(|name| named(&name.replace('.', ".override.")));

@@ -95,6 +95,19 @@ fn the_files_of_a_project_in_another_folder_are_found() {
 }
 
 #[test]
+fn the_usual_files_never_stand_in_for_a_list_with_a_mistake() {
+    let site = Site::shared();
+    for list in ["compose.yaml:live.yml", "live.yml"] {
+        site.scene.write(".env", &format!("COMPOSE_FILE={list}\n"));
+        site.refuses(WEB).says("live.yml");
+    }
+    site.scene.write("live.yml", "services: {web: {user: me}}");
+    let settings = "COMPOSE_PATH_SEPARATOR=,\nCOMPOSE_FILE=compose.yaml,live.yml\n";
+    site.scene.write(".env", settings);
+    site.regatta("render").succeeds().says("user: me");
+}
+
+#[test]
 fn a_file_from_windows_keeps_its_dollars_and_its_lines() {
     let project = "\u{feff}\
 services:
