@@ -300,8 +300,10 @@ pub async fn labelled(engine: &Engine, labels: &[String]) -> Result<Value> {
     engine.json(all.filters(&json!({"label": labels}))).await
 }
 
-pub async fn create(engine: &Engine, name: Option<&str>, body: &Value) -> Result<String> {
-    let request = Request::post(&["containers", "create"]).query("name", name.unwrap_or_default());
+/// `query` may have its `name` and its `platform`.
+pub async fn create(engine: &Engine, query: &[(&str, &str)], body: &Value) -> Result<String> {
+    let request = Request::post(&["containers", "create"]);
+    let request = (query.iter()).fold(request, |request, (key, value)| request.query(key, value));
     Ok(text(&engine.json(request.json(body)).await?["Id"]).to_owned())
 }
 

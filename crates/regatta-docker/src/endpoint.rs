@@ -1,6 +1,7 @@
 //! Where a Docker engine is, and what to call it.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
@@ -39,15 +40,19 @@ pub(crate) enum Route {
 }
 
 impl Endpoint {
-    /// `DOCKER_HOST`, else the current Docker context.
+    /// `DOCKER_HOST`, else the current Docker context. Here `tcp://` means what it means to Docker:
+    /// TLS only where that is asked for.
     pub fn current() -> Result<Self> {
-        let parse = |url: &str| {
-            url.parse::<Self>().map_err(|hint| {
+        let parse = |url: &str, has_tls: bool| {
+            let address = url.strip_prefix("tcp://").filter(|_| !has_tls);
+            let meant = address.map_or_else(|| url.to_owned(), |it| format!("http://{it}"));
+            meant.parse::<Self>().map_err(|hint| {
                 Error::new(format!("cannot use the Docker host `{url}`")).hint(hint)
             })
         };
-        if let Some(url) = env::var("DOCKER_HOST").ok().filter(|url| !url.is_empty()) {
-            return parse(&url);
+        if let Some(url) = setting("DOCKER_HOST") {
+            let has_tls = setting("DOCKER_TLS_VERIFY").or_else(|| setting("DOCKER_TLS"));
+            return parse(&url.to_string_lossy(), has_tls.is_some());
         }
         let context: Value = match Command::new("docker").args(["context", "inspect"]).output() {
             Ok(ran) if ran.status.success() => {
@@ -60,10 +65,12 @@ impl Endpoint {
                         .hint("pass --host"),
                 );
             }
-            Err(_) => return parse(&format!("unix://{DEFAULT_SOCKET}")),
+            Err(_) => return parse(&format!("unix://{DEFAULT_SOCKET}"), false),
         };
-        let mut endpoint = parse(text(&context[0]["Endpoints"]["docker"]["Host"]))?;
+        let docker = &context[0]["Endpoints"]["docker"];
         let stored = Path::new(text(&context[0]["Storage"]["TLSPath"])).join("docker");
+        let has_tls = stored.is_dir() || docker["SkipTLSVerify"] == true;
+        let mut endpoint = parse(text(&docker["Host"]), has_tls)?;
         if let Route::Tcp { certificates, .. } = &mut endpoint.route
             && stored.is_dir()
         {
@@ -169,13 +176,19 @@ fn remote(scheme: &str, url: &http::Uri) -> Option<Route> {
 }
 
 fn certificate_folder() -> PathBuf {
-    let set = ["DOCKER_CERT_PATH", "DOCKER_CONFIG"]
-        .into_iter()
-        .find_map(|name| env::var_os(name).filter(|path| !path.is_empty()));
-    set.map_or_else(
+    setting("DOCKER_CERT_PATH").map_or_else(docker_folder, PathBuf::from)
+}
+
+/// Where the user's Docker configuration is.
+pub fn docker_folder() -> PathBuf {
+    setting("DOCKER_CONFIG").map_or_else(
         || env::home_dir().unwrap_or_default().join(".docker"),
         PathBuf::from,
     )
+}
+
+fn setting(variable: &str) -> Option<OsString> {
+    env::var_os(variable).filter(|value| !value.is_empty())
 }
 
 fn default_name(route: &Route) -> String {

@@ -86,7 +86,7 @@ pub async fn place(
             "Labels": scratch::labels(app, name),
             "HostConfig": {"Binds": [format!("{volume}:{MOUNT}")], "NetworkMode": "none"},
         });
-        let carrier = container::create(engine, None, &carrier).await?;
+        let carrier = container::create(engine, &[], &carrier).await?;
         let filled = fill(engine, &carrier, &files).await;
         container::discard(engine, &carrier).await?;
         filled?;

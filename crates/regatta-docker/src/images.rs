@@ -1,22 +1,18 @@
 //! Pins each service to an image, and gets pinned images onto hosts.
 
-use base64::Engine as _;
-use base64::prelude::BASE64_URL_SAFE;
-use docker_credential::DockerCredential;
-use regatta_core::error::Category;
 use regatta_core::object::{items, text};
 use regatta_core::{Error, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::engine::{Engine, Request};
 use crate::host::Host;
+use crate::registry;
 use crate::release::Release;
 
 /// Engines that store images differently give one image different IDs. There, this repository
 /// with the pinned ID as its tag names it.
 const ALIAS: &str = "regatta-pinned";
-const HUB: &str = "https://index.docker.io/v1/";
 
 /// What an image's name stood for when the revision was planned. At least one is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,7 +37,8 @@ pub enum Delivery {
 
 impl Pin {
     pub fn of(image: &Value, name: &str) -> Self {
-        let digests = || items(&image["RepoDigests"]).iter().map(text);
+        let all = items(&image["RepoDigests"]).iter().map(text);
+        let digests = || all.clone().filter(|digest| repository(digest) != ALIAS);
         let digest = digests()
             .find(|digest| repository(digest) == repository(name))
             .or(digests().next());
@@ -71,17 +68,41 @@ impl Pin {
             || (self.digest.is_some() && hash(self) == hash(other))
     }
 
+    /// Docker's containerd store takes an image's digest for its ID. It lists that digest for every
+    /// tag, also where no registry has ever seen the image.
+    fn is_from_containerd(&self) -> bool {
+        let both = self.digest.as_ref().zip(self.id.as_ref());
+        both.is_some_and(|(digest, id)| digest.ends_with(id))
+    }
+
     /// The image's ID on this engine, if it has it.
     pub async fn locate(&self, engine: &Engine) -> Result<Option<String>> {
-        for name in [self.id.clone(), self.digest.clone(), self.alias()]
-            .into_iter()
-            .flatten()
-        {
+        let image = self.find(engine).await?;
+        Ok(image.map(|image| text(&image["Id"]).to_owned()))
+    }
+
+    /// In the containerd store all platforms of an image share one ID, whichever of them are there.
+    pub async fn is_on(&self, engine: &Engine, platform: &str) -> Result<bool> {
+        let image = self.find(engine).await?;
+        let fits = |image| format!("{platform}/").starts_with(&(platform_of(&image) + "/"));
+        Ok(image.is_some_and(fits))
+    }
+
+    async fn find(&self, engine: &Engine) -> Result<Option<Value>> {
+        let names = [self.id.clone(), self.digest.clone(), self.alias()];
+        for name in names.into_iter().flatten() {
             if let Some(image) = inspect(engine, &name).await? {
-                return Ok(Some(text(&image["Id"]).to_owned()));
+                return Ok(Some(image));
             }
         }
         Ok(None)
+    }
+
+    pub fn without_digest(self) -> Self {
+        Self {
+            digest: None,
+            ..self
+        }
     }
 
     fn alias(&self) -> Option<String> {
@@ -150,7 +171,10 @@ impl Release {
                 "no host has the image {name} for {platform}, and it may not be pulled"
             ))
             .hint("load or build it first")),
-            _ => self.ask_registry(name).await,
+            _ => Ok(Pin {
+                id: None,
+                digest: Some(registry::digest(&self.hosts[0].engine, name).await?),
+            }),
         }
     }
 
@@ -160,51 +184,40 @@ impl Release {
         name: &str,
         platform: &str,
         pin: &Pin,
+        may_pull: bool,
     ) -> Result<Option<Pin>> {
         let Some(local) = self.local().await else {
             return Ok(None);
         };
-        let is_a_build = |image: &Value| {
-            items(&image["RepoDigests"]).is_empty()
-                && platform_of(image) == platform
-                && !Pin::of(image, name).is(pin)
-        };
-        let Some(image) = inspect(&local.engine, name).await?.filter(is_a_build) else {
+        let image = inspect(&local.engine, name).await?.unwrap_or_default();
+        let other = Pin::of(&image, name);
+        let was_pulled = other.digest.is_some() && !other.is_from_containerd();
+        if platform_of(&image) != platform || other.is(pin) || was_pulled {
             return Ok(None);
-        };
+        }
         let created = |image: &Value| text(&image["Created"]).parse::<jiff::Timestamp>().ok();
         for host in &self.hosts {
-            if let Some(id) = pin.locate(&host.engine).await? {
-                let pinned = inspect(&host.engine, &id).await?.unwrap_or_default();
-                return Ok((created(&image) > created(&pinned)).then(|| Pin::of(&image, name)));
+            if let Some(pinned) = pin.find(&host.engine).await? {
+                let is_newer = created(&image) > created(&pinned);
+                let moves = is_newer && self.is_a_build(&other, name, may_pull).await?;
+                return Ok(moves.then(|| other.without_digest()));
             }
         }
         Ok(None)
     }
 
-    async fn ask_registry(&self, name: &str) -> Result<Pin> {
-        let tagged = if repository(name) == name {
-            format!("{name}:latest")
-        } else {
-            name.to_owned()
+    /// Whether an engine's image has neither come from a registry nor gone to one.
+    async fn is_a_build(&self, pin: &Pin, name: &str, may_pull: bool) -> Result<bool> {
+        let Some(digest) = pin.digest.as_ref().filter(|_| pin.is_from_containerd()) else {
+            return Ok(pin.digest.is_none());
         };
-        let request = authorized(Request::get(&["distribution", &tagged, "json"]), name).await;
-        let manifest = self.hosts[0].engine.json(request).await.map_err(|error| {
-            if error.is(Category::Unreachable) {
-                return error;
-            }
+        let in_doubt = |error: Error| {
             error
-                .context(format!("the image {name} cannot be pulled"))
-                .hint("check its name, and `docker login` if it is private")
-        })?;
-        Ok(Pin {
-            id: None,
-            digest: Some(format!(
-                "{}@{}",
-                repository(name),
-                text(&manifest["Descriptor"]["digest"])
-            )),
-        })
+                .context(format!("cannot tell whether {name} was built or pulled"))
+                .hint("try again when its registry answers, or give it `pull_policy: never`")
+        };
+        let serves = registry::serves(&self.hosts[0].engine, digest);
+        Ok(!may_pull || !serves.await.map_err(in_doubt)?)
     }
 
     /// How `pin` can reach a host that does not have it.
@@ -225,7 +238,9 @@ impl Release {
         }
         match &pin.digest {
             // A digest alone has just come from the registry, or has been pulled from it before.
-            Some(digest) => self.ask_registry(digest).await.map(|_| Delivery::Pull),
+            Some(digest) => {
+                (registry::digest(&self.hosts[0].engine, digest).await).map(|_| Delivery::Pull)
+            }
             None => Err(Error::new(format!(
                 "the image {} that {name} stood for is no longer on any host",
                 pin.short()
@@ -267,15 +282,7 @@ impl Release {
                 None => Ok(()),
             }
         };
-        let pull = async |digest: &str| {
-            let request = Request::post(&["images", "create"])
-                .query("fromImage", digest)
-                .query("platform", platform);
-            engine
-                .transfer(authorized(request, name).await)
-                .await
-                .map(drop)
-        };
+        let pull = async |digest: &str| registry::pull(engine, digest, platform).await;
         // A registry is usually nearer to a host than this machine is.
         match (&pin.digest, source) {
             (Some(digest), Some(source)) if pull(digest).await.is_err() => copy(source).await?,
@@ -301,11 +308,22 @@ pub async fn reference(engine: &Engine, name: &str, pin: &Pin) -> Result<String>
     let id = id.ok_or_else(|| {
         engine.refusal(&format!("the image {name} has been removed since the plan"))
     })?;
-    Ok(if named.is_some_and(|image| image["Id"] == id) {
-        name.to_owned()
-    } else {
-        id
-    })
+    let Some(image) = named.filter(|image| image["Id"] == id) else {
+        return Ok(id);
+    };
+    if pin.id.as_ref() == Some(&id) {
+        keep(engine, &image).await?;
+    }
+    Ok(name.to_owned())
+}
+
+/// The containerd store may delete an image whose last tag a build takes. A rollback needs it.
+pub async fn keep(engine: &Engine, image: &Value) -> Result<()> {
+    let pin = Pin::of(image, "");
+    match pin.alias().filter(|_| pin.is_from_containerd()) {
+        Some(alias) => tag(engine, text(&image["Id"]), &alias).await,
+        None => Ok(()),
+    }
 }
 
 async fn tag(engine: &Engine, id: &str, name: &str) -> Result<()> {
@@ -314,34 +332,6 @@ async fn tag(engine: &Engine, id: &str, name: &str) -> Result<()> {
         .query("repo", repository)
         .query("tag", tag.trim_start_matches(':'));
     engine.send(request).await.map(drop)
-}
-
-/// Adds the login for the image's registry, from the user's Docker configuration and its helpers.
-async fn authorized(request: Request, image: &str) -> Request {
-    let registry = image
-        .split_once('/')
-        .map(|(first, _)| first)
-        .filter(|first| first.contains(['.', ':']) || *first == "localhost");
-    let server = registry
-        .filter(|registry| !["docker.io", "index.docker.io"].contains(registry))
-        .unwrap_or(HUB)
-        .to_owned();
-    let login = tokio::task::spawn_blocking(move || {
-        match docker_credential::get_credential(&server).ok()? {
-            DockerCredential::IdentityToken(token) => {
-                Some(json!({"identitytoken": token, "serveraddress": server}))
-            }
-            DockerCredential::UsernamePassword(name, password) => {
-                Some(json!({"username": name, "password": password, "serveraddress": server}))
-            }
-        }
-    });
-    match login.await {
-        Ok(Some(login)) => {
-            request.header("x-registry-auth", BASE64_URL_SAFE.encode(login.to_string()))
-        }
-        _ => request,
-    }
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use regatta_core::path::{FieldPath, Step};
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
+use crate::host::Host;
 use crate::release::Release;
 use crate::service::duration;
 use crate::translate::COPIED;
@@ -40,6 +41,20 @@ const RECENT: [(&str, u32, &str); 4] = [
     ("healthcheck.start_interval", 44, "25"),
     ("networks.*.mac_address", 44, "25"),
     ("volumes.*.volume.subpath", 45, "26"),
+];
+
+/// What an engine says that its kernel can do, and the keys that it discards if not.
+const LIMITS: [(&str, &str); 6] = [
+    (
+        "MemoryLimit",
+        "mem_limit mem_reservation deploy.resources.limits.memory \
+         deploy.resources.reservations.memory",
+    ),
+    ("CpuCfsPeriod", "cpu_period"),
+    ("CpuCfsQuota", "cpu_quota cpus deploy.resources.limits.cpus"),
+    ("CPUShares", "cpu_shares"),
+    ("CPUSet", "cpuset"),
+    ("PidsLimit", "pids_limit deploy.resources.limits.pids"),
 ];
 
 impl Release {
@@ -98,6 +113,20 @@ pub fn check(object: &Object, api: u32) -> Result<()> {
             .map(|(path, hint)| refuse(&path, "has a value that is not supported", hint)),
     );
     Error::all(errors)
+}
+
+/// A limit that the host discards would protect nothing, and be drift for ever.
+pub fn check_limits(service: &Object, host: &Host) -> Result<()> {
+    let lacking = LIMITS.iter().filter(|(fact, _)| host.info[fact] == false);
+    let keys = lacking.flat_map(|(_, keys)| keys.split(' '));
+    let paths = keys.filter_map(|key| key.parse::<FieldPath>().ok());
+    let refuse = |path: FieldPath| {
+        Error::new(format!("`{path}` cannot be enforced on {}", host.name()))
+            .at(&service.place_of(&path))
+            .hint("turn on the cgroup controller that `docker info` warns of there, or remove it")
+    };
+    let declared = paths.filter(|path| path.get(service.body()).is_some());
+    Error::all(declared.map(refuse))
 }
 
 fn unknown(value: &Value, here: &FieldPath, known: &[&[&str]], found: &mut Vec<FieldPath>) {

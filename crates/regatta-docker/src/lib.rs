@@ -13,6 +13,7 @@ mod observe;
 mod pinning;
 mod proxy;
 mod readiness;
+mod registry;
 mod release;
 mod resources;
 mod rollout;

@@ -24,6 +24,20 @@ use crate::service::Service;
 #[derive(Default)]
 pub struct Built(HashMap<(String, Platform), Pin>);
 
+impl Built {
+    /// A build for another platform alone must not pass for no change.
+    fn get(&self, name: &str, platform: &str) -> Result<Option<&Pin>> {
+        let pin = self.0.get(&(name.to_owned(), platform.to_owned()));
+        match self.0.keys().find(|(built, _)| built == name) {
+            Some((_, other)) if pin.is_none() => Err(Error::new(format!(
+                "the build made {name} for {other}, and a host needs it for {platform}"
+            ))
+            .hint("check `build.platforms` and the Dockerfile's FROM, or set `platform`")),
+            _ => Ok(pin),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tags {
     /// They keep their images, whatever the file says. That is enough to compare a source.
@@ -56,10 +70,8 @@ impl Release {
             let image = images::inspect(builder, name)
                 .await?
                 .ok_or_else(|| builder.refusal(&format!("the build left no image {name}")))?;
-            let pin = Pin {
-                digest: None,
-                ..Pin::of(&image, name)
-            };
+            images::keep(builder, &image).await?;
+            let pin = Pin::of(&image, name).without_digest();
             built
                 .0
                 .insert((name.clone(), images::platform_of(&image)), pin);
@@ -179,24 +191,20 @@ impl Pinner<'_> {
         let held = self.held(name, platform).await?;
         let moves =
             tags == Tags::Move || (tags == Tags::AsDeclared && spec["pull_policy"] == "always");
-        let found = match (built.0.get(&(name.to_owned(), platform.to_owned())), &held) {
+        let may_pull = spec["pull_policy"] != "never";
+        let rebuilt = async |pin: Pin| {
+            let newer = self.release.rebuilt(name, platform, &pin, may_pull).await;
+            newer.map(|newer| newer.unwrap_or(pin))
+        };
+        let found = match (built.get(name, platform)?, &held) {
             (Some(built), _) => built.clone(),
             (None, Some(held)) if tags == Tags::Stay => held.clone(),
-            (None, Some(held)) if !moves => self
-                .release
-                .rebuilt(name, platform, held)
-                .await?
-                .unwrap_or_else(|| held.clone()),
+            (None, Some(held)) if !moves => rebuilt(held.clone()).await?,
             (None, None) if tags == Tags::Stay => Pin::default(),
             (None, _) => {
-                let may_pull = spec["pull_policy"] != "never";
-                let found = self
-                    .release
-                    .look_up(name, platform, moves, may_pull)
-                    .await?;
+                let found = self.release.look_up(name, platform, moves, may_pull);
                 // A host may have an older build than the local one, which the next plan would take.
-                let newer = self.release.rebuilt(name, platform, &found).await?;
-                newer.unwrap_or(found)
+                rebuilt(found.await?).await?
             }
         };
         Ok(held.filter(|held| held.is(&found)).unwrap_or(found))
@@ -281,5 +289,19 @@ impl Pinner<'_> {
                 .at(&self.service.object.place_of(path))
                 .hint("set the variable; if it is meant to be empty, set it to nothing")
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_for_another_platform_alone_is_an_error() {
+        let key = ("web".to_owned(), "linux/amd64".to_owned());
+        let built = Built([(key, Pin::default())].into());
+        assert_eq!(built.get("web", "linux/amd64"), Ok(Some(&Pin::default())));
+        assert_eq!(built.get("db", "linux/arm64"), Ok(None));
+        assert!(built.get("web", "linux/arm64").is_err());
     }
 }

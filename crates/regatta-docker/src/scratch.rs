@@ -24,8 +24,8 @@ pub async fn sweep(engine: &Engine, app: &str, service: &str) -> Result<()> {
     Ok(())
 }
 
-/// The engine binds a container's ports before it looks for its command, so a container with no
-/// such command tries the ports and runs nothing.
+/// A container with no such command tries the ports and runs nothing. Docker 28 and later bind
+/// ports only once the command is found, so the engine's own init program stands before it.
 pub async fn try_ports(engine: &Engine, labels: &Value, image: &str, ports: &[Port]) -> Result<()> {
     const NO_COMMAND: &str = "/regatta-tries-the-ports";
     let (mut exposed, mut bindings) = (json!({}), json!({}));
@@ -39,29 +39,32 @@ pub async fn try_ports(engine: &Engine, labels: &Value, image: &str, ports: &[Po
         "Entrypoint": [NO_COMMAND],
         "Labels": labels,
         "ExposedPorts": exposed,
-        "HostConfig": {"PortBindings": bindings},
+        "HostConfig": {"PortBindings": bindings, "Init": true},
     });
-    let id = container::create(engine, None, &body).await?;
+    let id = container::create(engine, &[], &body).await?;
     let reply = engine
         .ask(Request::post(&["containers", &id, "start"]))
         .await;
     container::discard(engine, &id).await?;
-    match reply?.message() {
-        message if message.is_empty() || message.contains(NO_COMMAND) => Ok(()),
-        message => Err(container::cannot_start(engine, &message)),
+    let message = reply?.message();
+    // Some engines come without an init program.
+    if message.is_empty() || message.contains(NO_COMMAND) || message.contains("docker-init") {
+        return Ok(());
     }
+    Err(container::cannot_start(engine, &message))
 }
 
 /// Has a Caddy that binds no port validate a Caddyfile.
 pub async fn try_routes(engine: &Engine, app: &str, image: &str, caddyfile: &str) -> Result<()> {
     sweep(engine, app, proxy::NAME).await?;
+    let script = format!("{}caddy validate --config /Caddyfile", proxy::CHECK_VERSION);
     let body = json!({
         "Image": image,
-        "Entrypoint": ["caddy", "validate", "--config", "/Caddyfile"],
+        "Entrypoint": ["sh", "-c", script],
         "Labels": labels(app, proxy::NAME),
         "HostConfig": {"NetworkMode": "none"},
     });
-    let id = container::create(engine, None, &body).await?;
+    let id = container::create(engine, &[], &body).await?;
     let validate = async {
         let file = File::plain(proxy::CADDYFILE.to_owned(), caddyfile);
         files::upload(engine, &id, "/", vec![file]).await?;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::process::{Child, Command};
@@ -22,6 +23,8 @@ use super::Body;
 use crate::endpoint::Route;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Between two signs of life that a silent connection is asked for.
+const PROBES: Duration = Duration::from_secs(10);
 
 pub struct Connection {
     pub sender: SendRequest<Body>,
@@ -39,8 +42,7 @@ impl Connection {
             } => {
                 let tls = certificates.as_deref().map(connector).transpose()?;
                 let connect = async {
-                    let tcp = TcpStream::connect((host.as_str(), *port)).await?;
-                    tcp.set_nodelay(true)?;
+                    let tcp = tcp(host, *port).await?;
                     let Some(tls) = tls else {
                         return Self::over(tcp, None).await;
                     };
@@ -94,6 +96,15 @@ impl Connection {
     }
 }
 
+async fn tcp(host: &str, port: u16) -> io::Result<TcpStream> {
+    let tcp = TcpStream::connect((host, port)).await?;
+    tcp.set_nodelay(true)?;
+    // Without this, a host that went away during a long request would be waited for without end.
+    let probes = TcpKeepalive::new().with_time(PROBES).with_interval(PROBES);
+    SockRef::from(&tcp).set_tcp_keepalive(&probes)?;
+    Ok(tcp)
+}
+
 fn ssh(user: Option<&str>, host: &str, port: Option<u16>, socket: Option<&str>) -> Command {
     // A terminal signals every process of the job, and a run that is stopped needs its connections
     // to finish. A process group of its own would keep ssh from asking for a passphrase.
@@ -134,11 +145,28 @@ fn connector(folder: &Path) -> io::Result<TlsConnector> {
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates("ca.pem").map_err(unreadable)?);
-    let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).map_err(unreadable)?;
     let config = ClientConfig::builder_with_provider(ring::default_provider().into())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
-        .with_root_certificates(roots)
-        .with_client_auth_cert(certificates("cert.pem").map_err(unreadable)?, key);
+        .with_root_certificates(roots);
+    let config = if folder.join("cert.pem").exists() {
+        let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).map_err(unreadable)?;
+        config.with_client_auth_cert(certificates("cert.pem").map_err(unreadable)?, key)
+    } else {
+        Ok(config.with_no_client_auth())
+    };
     Ok(Arc::new(config.map_err(io::Error::other)?).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_host_is_probed() {
+        let host = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = host.local_addr().unwrap().port();
+        let connection = tcp("127.0.0.1", port).await.unwrap();
+        assert!(SockRef::from(&connection).keepalive().unwrap());
+    }
 }

@@ -33,6 +33,15 @@ const SIZES: [&str; 6] = [
     "deploy.resources.reservations.memory",
 ];
 
+/// Compose adds these from the user's Docker configuration, which is no part of a release.
+const PROXIES: [&str; 5] = [
+    "ALL_PROXY",
+    "FTP_PROXY",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+];
+
 /// `before` is the service as it was last written.
 pub fn of(course: &Course, before: Option<&Object>, app: &str) -> Vec<Divergence> {
     let new = course.service.spec();
@@ -167,9 +176,13 @@ fn in_units(bytes: &Value) -> Value {
 fn from_container(container: &Container, new: &Value) -> Vec<Difference> {
     let mut declared = new["environment"].as_object().cloned().unwrap_or_default();
     declared.retain(|_, value| !value.is_null());
-    let live: Value = declared
-        .keys()
-        .filter_map(|name| Some((name.clone(), container.variable(name)?)))
+    let names = declared.keys().cloned().chain(
+        PROXIES
+            .iter()
+            .flat_map(|name| [(*name).to_owned(), name.to_lowercase()]),
+    );
+    let live: Value = names
+        .filter_map(|name| container.variable(&name).map(|value| (name, value)))
         .collect();
     diff(
         &json!({"image": container.body["Config"]["Image"], "environment": live}),

@@ -49,14 +49,18 @@ impl Observer<'_> {
     ) -> Result<Vec<Observation>> {
         let mut seen = HashSet::new();
         needs.retain(|need| {
-            need.pin != Pin::default() && seen.insert((need.host, need.pin.clone()))
+            let key = (need.host, need.pin.clone(), need.platform.clone());
+            need.pin != Pin::default() && seen.insert(key)
         });
         let hosts = &self.release.hosts;
         let searches = needs
             .iter()
-            .map(|need| need.pin.locate(&hosts[need.host].engine));
+            .map(|need| need.pin.is_on(&hosts[need.host].engine, &need.platform));
         let found = try_join_all(searches).await?;
-        let lacking = needs.into_iter().zip(found).filter(|(_, id)| id.is_none());
+        let lacking = needs
+            .into_iter()
+            .zip(found)
+            .filter(|(_, is_there)| !is_there);
 
         let mut by_name: BTreeMap<String, Vec<_>> = BTreeMap::new();
         for (need, _) in lacking {

@@ -79,6 +79,13 @@ pub async fn survey(release: &Release, desired: &Desired, recorded: &[Entry]) ->
         .filter_map(|object| Some(object.blame(keys::check(object, api).err()?)));
     let mut errors: Vec<Error> = checks.collect();
     let courses = observer.courses(&mut survey.notes, &mut errors).await?;
+    for course in &courses {
+        let (service, replicas) = (&course.service.object, &course.placed.replicas);
+        for (host, _) in (release.hosts.iter().zip(replicas)).filter(|(_, count)| **count > 0) {
+            let checked = keys::check_limits(service, host);
+            errors.extend(checked.err().map(|error| service.blame(error)));
+        }
+    }
     let ingress = observer.ingress(&courses, &mut errors).await?;
     let mut needs: Vec<Need> = courses
         .iter()

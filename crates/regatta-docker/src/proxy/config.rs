@@ -10,7 +10,7 @@ use std::fmt::Write;
 use regatta_core::object::{items, text};
 use regatta_core::{Error, Result};
 
-use super::APPS;
+use super::{APPS, sites};
 use crate::service::Service;
 
 /// Replicas share them evenly if there are 1, 2, 3, 4, 6 or 12.
@@ -27,7 +27,7 @@ const TUNING: &str = "{
 \t\t}
 \t}";
 /// No public authority issues a certificate for these.
-const PRIVATE_ENDINGS: [&str; 4] = [".test", ".example", ".invalid", ".lan"];
+const PRIVATE_ENDINGS: &str = ".example .home.arpa .internal .invalid .lan .local .localhost .test";
 
 /// One set of slots, and the port of the service that it leads to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +94,7 @@ impl Config {
                 let message = format!("{scheme}://{hostname} is already routed to {service}");
                 return Err(Error::new(message).hint("give each route a hostname of its own"));
             }
+            check_wildcards(&format!("{scheme}://{hostname}"))?;
             let slots = self.upstream(app, key, name, port, replicas(name).unwrap_or(0));
             let _ = writeln!(self.caddyfile, "{scheme}://{hostname} {{");
             if scheme == "https" && is_private(hostname) {
@@ -101,7 +102,9 @@ impl Config {
             }
             let _ = writeln!(self.caddyfile, "\treverse_proxy {slots} {TUNING}\n}}");
         }
-        for line in text(&service.spec()["x-caddy"]).lines() {
+        let written = text(&service.spec()["x-caddy"]);
+        check_wildcards(written)?;
+        for line in written.lines() {
             let expanded = self.expand(app, service, line, replicas)?;
             self.caddyfile += &expanded;
             let line = line.trim();
@@ -190,8 +193,24 @@ fn route(written: &str) -> Option<(&str, &str, u16)> {
     Some((scheme, hostname, port.parse().ok()?))
 }
 
+/// Only a DNS challenge gets a public wildcard certificate. While Caddy tries in vain, it gets none
+/// for the names below, which may be other apps'.
+fn check_wildcards(caddyfile: &str) -> Result<()> {
+    let mut words = caddyfile.split_whitespace();
+    let may_have_one = words.any(|word| ["tls", "import"].contains(&word));
+    let sites = sites::of(caddyfile);
+    let mut wildcards = sites.iter().filter_map(sites::Site::https_wildcard);
+    match wildcards.find(|name| !may_have_one && !is_private(name)) {
+        Some(name) => Err(Error::new(format!(
+            "Caddy cannot get a certificate for {name} by itself"
+        ))
+        .hint("name each host, or write the site in `x-caddy` with a `tls` of its own")),
+        None => Ok(()),
+    }
+}
+
 fn is_private(hostname: &str) -> bool {
-    let mut endings = PRIVATE_ENDINGS.iter();
+    let mut endings = PRIVATE_ENDINGS.split(' ');
     !hostname.contains('.') || endings.any(|ending| hostname.ends_with(ending))
 }
 
@@ -250,6 +269,21 @@ mod tests {
             abridged(&caddyfile("a.test:80/http", 1)),
             "http://a.test {\n  reverse_proxy …\n}\n"
         );
+    }
+
+    #[test]
+    fn a_wildcard_that_would_get_no_certificate_is_refused() {
+        let route = |route: &str| config(json!({"x-ports": [route]}), 1);
+        assert!(route("*.example.com:80/https").is_err());
+        assert!(route("*.example.com:80/http").is_ok() && route("*.localhost:80/https").is_ok());
+
+        let site = |line| {
+            config(
+                json!({"x-caddy": format!("*.example.com {{\n{line}\n}}")}),
+                1,
+            )
+        };
+        assert!(site("respond hi").is_err() && site("tls internal").is_ok());
     }
 
     #[test]

@@ -14,7 +14,7 @@ use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
 pub use self::config::{Config, Slots, Upstream, abridged};
-pub use self::routes::{DRAIN, check, install, switch};
+pub use self::routes::{CHECK_VERSION, DRAIN, check, install, switch};
 use crate::container::{self, Container};
 use crate::engine::{Engine, Request};
 use crate::files::{self, File};

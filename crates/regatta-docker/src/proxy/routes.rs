@@ -14,6 +14,14 @@ use crate::files::{self, File};
 /// Requests in flight get this long, or the service's grace period if that is longer.
 pub const DRAIN: Duration = Duration::from_secs(30);
 
+/// An older Caddy cannot read the slots. It would take the Caddyfile, and serve no request.
+pub const CHECK_VERSION: &str = r#"
+case $(caddy version) in v2.[0-7].* | 2.[0-7].*)
+  echo "it is $(caddy version | cut -d ' ' -f 1), and Regatta needs 2.8 or later"
+  exit 1
+esac
+"#;
+
 /// `$1` is a folder with the app's new files, and `$2` the app. A copy of every app's part is
 /// checked with it, so a bad one never gets where a restart would read it. Validating makes
 /// certificate authorities, which must not get among the real ones.
@@ -75,7 +83,13 @@ done
 
 /// Has Caddy validate the app's part together with those of the other apps.
 pub async fn check(engine: &Engine, app: &str, config: &Config) -> Result<()> {
-    check_addresses(engine, app, config).await?;
+    let (version, addresses) = futures::join!(
+        run(engine, CHECK_VERSION, &[]),
+        check_addresses(engine, app, config)
+    );
+    addresses?;
+    let renewal = format!("pull a newer image for the proxy, remove {NAME}, and apply again");
+    version.map_err(|error| error.hint(renewal))?;
     let caddyfile = File::plain(CADDYFILE.to_owned(), config.caddyfile.as_str());
     let checked = run_on(engine, CHECK, app, "/tmp", vec![caddyfile]).await;
     checked.map_err(|error| error.hint("correct `x-caddy`; no route was changed"))

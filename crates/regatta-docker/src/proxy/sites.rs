@@ -24,6 +24,10 @@ impl Site {
             path: path.to_owned(),
         }
     }
+
+    pub fn https_wildcard(&self) -> Option<&str> {
+        (self.port == "443" && self.hostname.starts_with("*.")).then_some(&self.hostname)
+    }
 }
 
 impl fmt::Display for Site {

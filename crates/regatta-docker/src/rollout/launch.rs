@@ -249,7 +249,10 @@ impl<'a> Launcher<'a> {
             body["HostConfig"]["NetworkMode"] = network.as_str().into();
             body["NetworkingConfig"]["EndpointsConfig"][network] = settings;
         }
-        let id = container::create(engine, name, &body).await?;
+        // Of an image with several platforms, the engine takes its own unless one is asked for.
+        let platform = self.plan.service.platform("");
+        let query = [("name", name.unwrap_or_default()), ("platform", &platform)];
+        let id = container::create(engine, &query, &body).await?;
         for (network, settings) in endpoints {
             let connect = Request::post(&["networks", &network, "connect"])
                 .json(&json!({"Container": id, "EndpointConfig": settings}));

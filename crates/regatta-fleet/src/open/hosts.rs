@@ -175,7 +175,8 @@ impl Visit<'_> {
                 services: &services,
                 platform: platform.as_deref(),
             });
-            variables.extend(platform.map(|platform| ("DOCKER_DEFAULT_PLATFORM", platform)));
+            // Empty is the builder's own, whatever the shell or `.env` has.
+            variables.push(("DOCKER_DEFAULT_PLATFORM", platform.unwrap_or_default()));
             blocking(move || project.build(tags == Tags::Move, &variables)).await?;
             driver.note_built(&images, &mut built).await?;
         }

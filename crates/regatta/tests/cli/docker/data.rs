@@ -28,6 +28,20 @@ fn a_project_that_compose_started_is_adopted_with_its_named_and_anonymous_volume
 }
 
 #[test]
+fn a_plan_shows_that_an_adopted_service_loses_the_proxy_that_compose_gave_it() {
+    let site = Site::shared();
+    site.compose(&db(1, ""));
+    let config = r#"{"proxies": {"default": {"httpProxy": "http://proxy.test"}}}"#;
+    site.scene.write("docker/config.json", config);
+    let compose = std::env::var("DOCKER_CONFIG").unwrap() + "/cli-plugins/docker-compose";
+    let mut up = site.scene.command(&compose, "-p NS up --detach");
+    crate::scene::run(up.env("DOCKER_CONFIG", "docker"), "").succeeds();
+    (site.regatta("plan").succeeds())
+        .says("environment.HTTP_PROXY")
+        .never_says("proxy.test");
+}
+
+#[test]
 fn a_folder_that_compose_runs_under_another_name_is_not_started_on_empty_volumes() {
     let site = Site::shared();
     site.compose(&db(1, "'data:/data'"));

@@ -1,5 +1,7 @@
 //! The proxy that the apps of a host share: its routes, its certificates, its start and its end.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use super::site::Site;
@@ -64,6 +66,26 @@ fn a_bad_caddyfile_or_a_taken_hostname_is_refused_and_the_other_app_goes_on() {
     assert_eq!(containers(&site), ["web-1 lab/web:1 running"]);
     site.docker("restart regatta-proxy").succeeds();
     until("it serves again", || get(&site, "a.test") == Ok("1".into()));
+}
+
+#[test]
+fn a_caddy_that_cannot_read_the_slots_is_refused() {
+    let site = Site::on(&[6]);
+    let script = "#!/bin/sh\n[ $1 = version ] && echo v2.7.6 h1:a || exec /usr/bin/caddy \"$@\"\n";
+    site.scene.write("old/caddy", script);
+    let executable = fs::Permissions::from_mode(0o755);
+    fs::set_permissions(site.scene.folder().join("old/caddy"), executable).unwrap();
+    let steps = "FROM lab/caddy:2\nCOPY caddy /usr/local/bin/\n";
+    site.scene.write("old/Dockerfile", steps);
+    site.docker("build --tag NS old").succeeds();
+    site.compose(&routed("1", "a.test"));
+    let line = format!(
+        "apply --yes --app NS --proxy-image NS --host {}",
+        site.urls[0]
+    );
+    run(&mut site.scene.bare(&line), "")
+        .exits(1)
+        .says("it is v2.7.6, and Regatta needs 2.8 or later");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod commands;
 mod continuity;
 mod data;
 mod dependencies;
+mod engines;
 mod fleet;
 mod ingress;
 mod lifecycle;

@@ -3,13 +3,14 @@
 use std::net::{TcpListener, UdpSocket};
 
 use super::site::Site;
+use crate::scene::run;
 
 fn web(keys: &str) -> String {
     format!("services:\n  web: {{{keys}}}\n")
 }
 
 /// An image that is `lab/web:1` with a file that holds `word`.
-fn write_dockerfile(site: &Site, word: &str) {
+pub fn write_dockerfile(site: &Site, word: &str) {
     site.scene.write("image/word", word);
     site.scene
         .write("image/Dockerfile", "FROM lab/web:1\nCOPY word /word\n");
@@ -70,6 +71,18 @@ fn what_the_file_builds_reaches_a_remote_host_without_a_registry() {
         site.apply(&web("build: image")).says("building web");
         assert_eq!(site.output_in("NS-web-1", "cat /word"), word);
     }
+}
+
+#[test]
+fn a_build_is_for_the_hosts_whatever_platform_the_shell_prefers() {
+    let site = Site::shared();
+    write_dockerfile(&site, "one");
+    site.apply(&web("build: image"));
+    write_dockerfile(&site, "two");
+    let mut plan = site.prepared("plan --exit-code");
+    run(plan.env("DOCKER_DEFAULT_PLATFORM", "linux/riscv64"), "")
+        .exits(3)
+        .says("image-id");
 }
 
 #[test]

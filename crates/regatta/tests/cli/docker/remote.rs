@@ -96,3 +96,18 @@ fn tcp_takes_the_users_certificates_and_never_goes_without() {
     regatta("plan --exit-code").succeeds();
     serves(&site, "a.test", "1");
 }
+
+#[test]
+fn docker_host_has_tls_exactly_when_docker_would_use_it() {
+    let site = Site::on(&[3]);
+    site.compose(&web("1", ""));
+    let plan = |verify: &str| {
+        let mut command = site.scene.bare("plan --app NS");
+        command
+            .env("DOCKER_HOST", "tcp://10.231.0.3:2376")
+            .env("DOCKER_CERT_PATH", lab().join("docker-tls"));
+        run(command.env("DOCKER_TLS_VERIFY", verify), "")
+    };
+    plan("1").succeeds();
+    plan("").exits(1).says("HTTP request to an HTTPS server");
+}
