@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 use regatta_core::desired::Scopes;
 use regatta_core::driver::Stored;
@@ -9,7 +10,7 @@ use regatta_core::health::Rules;
 use regatta_core::object::Object;
 use regatta_core::record::Record;
 use regatta_core::{Error, Result};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::api::{Api, Failure, Request};
 use crate::discovery::{Discovery, Resource};
@@ -25,6 +26,7 @@ pub struct Cluster {
     pub(crate) api: Arc<Api>,
     default_namespace: String,
     discovery: Arc<RwLock<Arc<Discovery>>>,
+    kinds_checked: Arc<Mutex<Instant>>,
     pub(crate) version: Arc<OnceCell<String>>,
     shared: RwLock<Option<Arc<Shared>>>,
     pub(crate) helm_releases: helm::Releases,
@@ -74,16 +76,17 @@ pub enum Opening {
 }
 
 impl Cluster {
-    pub async fn connect(Context { name, config }: Context) -> Result<Arc<Self>> {
-        let default_namespace = config.default_namespace.clone();
+    pub async fn connect(Context { name, login }: Context) -> Result<Arc<Self>> {
+        let default_namespace = login.config.default_namespace.clone();
         let connect = async {
-            let api = Api::new(config).await?;
+            let api = Api::new(login).await?;
             let discovery = Arc::new(Discovery::fetch(&api).await?);
             Ok(Arc::new(Self {
                 name: name.clone(),
                 api: Arc::new(api),
                 default_namespace,
                 discovery: Arc::new(discovery.into()),
+                kinds_checked: Arc::new(Instant::now().into()),
                 version: Arc::default(),
                 shared: RwLock::default(),
                 helm_releases: helm::Releases::default(),
@@ -102,6 +105,7 @@ impl Cluster {
             api: Arc::clone(&self.api),
             default_namespace: self.default_namespace.clone(),
             discovery: Arc::clone(&self.discovery),
+            kinds_checked: Arc::clone(&self.kinds_checked),
             version: Arc::clone(&self.version),
             shared: Some(Arc::new(Shared::new(project, apps))).into(),
             helm_releases: helm::Releases::default(),
@@ -269,7 +273,8 @@ impl Cluster {
         }
         let request = Request::get(resource.collection(namespace))
             .query("labelSelector", owner.selector())
-            .metadata_only();
+            .metadata_only()
+            .optional();
         match self.api.list::<Partial>(&request).await {
             Ok(listing) => Ok(listing.items.into_iter().map(|it| it.metadata).collect()),
             Err(Failure::Refused(_)) => Ok(Vec::new()),
@@ -310,6 +315,17 @@ impl Cluster {
     /// Asks again which kinds there are, after something may have added some.
     pub async fn refresh_kinds(&self) -> Result<()> {
         self.rediscover().await.map(drop)
+    }
+
+    /// For a connection that lasts for days. Callers that come together share one refresh.
+    pub async fn refresh_kinds_older_than(&self, age: Duration) -> Result<()> {
+        let mut checked = self.kinds_checked.lock().await;
+        if checked.elapsed() < age {
+            return Ok(());
+        }
+        let refreshed = self.refresh_kinds().await;
+        *checked = Instant::now();
+        refreshed
     }
 
     pub(crate) async fn rediscover(&self) -> Result<Arc<Discovery>> {

@@ -145,6 +145,7 @@ struct Served {
     response_kind: Option<Kind>,
     scope: String,
     subresources: Vec<Subresource>,
+    verbs: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -178,11 +179,14 @@ impl Discovery {
         Ok(discovery)
     }
 
-    fn add(&mut self, group: &str, version: Version) {
+    fn add(&mut self, group: &str, mut version: Version) {
         if version.freshness == "Stale" {
             self.down.insert(group.to_owned());
             return;
         }
+        // A kind may also have a resource that only takes requests, as `Template` has on OpenShift.
+        let is_readable = |served: &Served| served.verbs.iter().flatten().any(|verb| verb == "get");
+        version.resources.sort_by_key(|served| !is_readable(served));
         let api_version = if group.is_empty() {
             version.name
         } else {
@@ -277,5 +281,26 @@ impl Discovery {
             }
             None => (error, "kind"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn of_two_resources_with_one_kind_the_one_that_stores_it_is_used() {
+        let served = |name, verbs: &[&str]| json!({"resource": name, "responseKind": {"kind": "Template"}, "verbs": verbs});
+        let resources = [
+            served("processedtemplates", &["create"]),
+            served("templates", &["create", "get"]),
+        ];
+        let version = serde_json::from_value(json!({"version": "v1", "resources": resources}));
+        let mut discovery = Discovery::default();
+        discovery.add("template.openshift.io", version.unwrap());
+        let found = discovery.exactly("template.openshift.io/v1", "Template");
+        assert_eq!(found.unwrap().plural, "templates");
     }
 }

@@ -81,7 +81,8 @@ impl Shared {
         let list = async {
             let request = Request::get(&collection)
                 .query("labelSelector", marks::selector_of_any(&self.apps))
-                .metadata_only();
+                .metadata_only()
+                .optional();
             let listed = api.list::<Partial>(&request).await;
             unless_refused(listed.map(|listing| by_owner(listing.items)))
         };

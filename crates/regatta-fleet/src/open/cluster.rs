@@ -1,6 +1,7 @@
 //! Opens a release on a cluster: finds the namespace of its record, and places its objects.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use regatta_core::desired::{Desired, Provenance, Scopes};
 use regatta_core::object::Object;
@@ -13,6 +14,9 @@ use regatta_source::render::{Facts, Rendered};
 use super::{Inputs, Opened, Source, Visit, with};
 use crate::blocking;
 
+/// For how long the server goes by the kinds that a cluster has told it of.
+const KINDS_LAST: Duration = Duration::from_secs(5);
+
 impl Visit<'_> {
     pub async fn cluster(&self) -> Result<&Arc<Cluster>> {
         let connect = async || {
@@ -20,6 +24,9 @@ impl Visit<'_> {
             let connections = &self.fleet.connections;
             let cluster =
                 Box::pin(connections.cluster(self.target, self.place(), kubeconfig)).await?;
+            if self.fleet.settings.served {
+                Box::pin(cluster.refresh_kinds_older_than(KINDS_LAST)).await?;
+            }
             let view = match self.fleet.project.name.as_ref().zip(self.sharers.as_ref()) {
                 Some((project, apps)) => cluster.sharing(project, apps.clone()),
                 None => Arc::clone(&cluster),

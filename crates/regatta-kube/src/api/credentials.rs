@@ -1,93 +1,153 @@
-//! Turns the user of a kubeconfig into request headers and a TLS identity.
+//! Turns the user of a kubeconfig into request headers and a client certificate.
 
-use std::io::{self, IsTerminal};
-use std::process::Stdio;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use jiff::{SignedDuration, Timestamp};
 use kube_client::Config;
-use kube_client::client::ConfigExt;
-use kube_client::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
+use kube_client::config::{AuthInfo, AuthProviderConfig};
 use regatta_core::{Error, Result};
-use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
-use serde_json::json;
+use secrecy::ExposeSecret;
 
+use super::plugin::{Issued, Plugin, Plugins};
+use super::proxy::is_this_machine;
+use super::tls::KeyPair;
+
+/// How often a token file is read, and a failed renewal is tried again.
+const RENEWAL_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+
+/// A server, and the way to credentials for it.
+pub struct Login {
+    pub config: Config,
+    plugin: Option<Arc<Plugin>>,
+    /// The network would see them in clear text.
+    withholds_credentials: bool,
+}
+
+#[derive(Clone)]
 pub struct Credentials {
     pub headers: HeaderMap,
-    pub tls: rustls::ClientConfig,
+    pub key_pair: Option<KeyPair>,
+    issued: Option<Arc<Issued>>,
+    pub renew_at: Option<Timestamp>,
 }
 
-#[derive(Deserialize)]
-struct ExecCredential {
-    status: Issued,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Issued {
-    token: Option<String>,
-    client_certificate_data: Option<String>,
-    client_key_data: Option<String>,
-}
-
-impl Credentials {
-    /// Runs the credential plugin or reads the token file, if the user has one.
-    pub async fn obtain(config: &Config) -> Result<Self> {
-        let user = &config.auth_info;
-        let issued = match &user.exec {
-            Some(plugin) if user.token.is_none() => run(plugin).await?,
-            _ => Issued::default(),
-        };
-
-        // The library would run the plugin again, so it gets only the result.
-        let mut plain = config.clone();
-        (plain.auth_info.exec, plain.auth_info.auth_provider) = (None, None);
-        if let (Some(certificate), Some(key)) =
-            (issued.client_certificate_data, issued.client_key_data)
-        {
-            plain.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
-            plain.auth_info.client_key_data = Some(SecretString::from(BASE64_STANDARD.encode(key)));
+impl Login {
+    pub fn new(config: Config, plugins: &Plugins) -> Self {
+        let (server, user) = (&config.cluster_url, &config.auth_info);
+        let stays_here = is_this_machine(server) && config.proxy_url.is_none();
+        // As in kubectl, any other credential overrules the plugin.
+        let others = [
+            &user.token_file,
+            &user.username,
+            &user.client_certificate,
+            &user.client_certificate_data,
+        ];
+        let has_no_other = user.token.is_none() && others.iter().all(|other| other.is_none());
+        let plugin = user.exec.as_ref().filter(|_| has_no_other);
+        Self {
+            plugin: plugin.map(|plugin| plugins.get(plugin)),
+            withholds_credentials: server.scheme_str() != Some("https") && !stays_here,
+            config,
         }
-        let tls = plain.rustls_client_config().map_err(|error| {
-            Error::new(format!("cannot set up TLS: {error}"))
-                .hint("check the certificates in the kubeconfig")
-        })?;
+    }
 
-        let mut headers = impersonation(user)?;
-        if let Some(authorization) = authorization(user, issued.token)? {
+    /// Runs the credential plugin or reads the token file, if the user has one.
+    pub(super) async fn obtain(&self, spent: Option<&Credentials>) -> Result<Credentials> {
+        let user = &self.config.auth_info;
+        let mut credentials = Credentials {
+            headers: impersonation(user)?,
+            key_pair: None,
+            issued: None,
+            renew_at: None,
+        };
+        if self.withholds_credentials {
+            return Ok(credentials);
+        }
+        let authorization = if let Some(plugin) = &self.plugin {
+            let spent = spent.and_then(|spent| spent.issued.as_ref());
+            let issued = credentials.issued.insert(plugin.issue(spent).await?);
+            credentials.key_pair.clone_from(&issued.key_pair);
+            credentials.renew_at = issued.renew_at;
+            issued.token.as_deref().map(bearer)
+        } else {
+            credentials.key_pair = KeyPair::of(user)?;
+            credentials.renew_at = user.token_file.is_some().then(next_renewal);
+            authorization(user)?
+        };
+        if let Some(authorization) = authorization {
             let mut value = header_value(&authorization)?;
             value.set_sensitive(true);
-            headers.insert(AUTHORIZATION, value);
+            credentials.headers.insert(AUTHORIZATION, value);
         }
-        Ok(Self { headers, tls })
+        Ok(credentials)
     }
 
     /// Whether obtaining them again may give other ones.
-    pub fn can_be_renewed(config: &Config) -> bool {
-        config.auth_info.exec.is_some() || config.auth_info.token_file.is_some()
+    pub(super) fn can_be_renewed(&self) -> bool {
+        self.plugin.is_some() || self.config.auth_info.token_file.is_some()
+    }
+
+    /// What to do about a refusal with this code, where the kubeconfig is the likely cause.
+    pub(super) fn advice(&self, code: u16) -> Option<&'static str> {
+        match code {
+            401 | 403 if self.withholds_credentials => {
+                Some("credentials are sent only over https://; check the server in the kubeconfig")
+            }
+            401 if self.config.auth_info.auth_provider.is_some() => {
+                Some("run kubectl once to refresh the id-token, or use the plugin kubelogin")
+            }
+            _ => None,
+        }
     }
 }
 
-fn authorization(user: &AuthInfo, issued: Option<String>) -> Result<Option<String>> {
-    let read = |file| {
-        std::fs::read_to_string(file)
-            .map_err(|error| Error::new(format!("cannot read the token in {file}: {error}")))
-    };
-    let token = issued
-        .or(user.token_file.as_ref().map(read).transpose()?)
-        .or_else(|| Some(user.token.as_ref()?.expose_secret().to_owned()))
-        .or_else(|| user.auth_provider.as_ref()?.config.get("id-token").cloned());
-    Ok(match (token, &user.username, &user.password) {
-        (Some(token), ..) => Some(format!("Bearer {}", token.trim())),
-        (None, Some(name), Some(password)) => Some(format!(
-            "Basic {}",
-            BASE64_STANDARD.encode(format!("{name}:{}", password.expose_secret()))
-        )),
-        _ => None,
+impl Credentials {
+    pub fn are_due(&self) -> bool {
+        self.renew_at.is_some_and(|at| at <= Timestamp::now())
+    }
+
+    pub fn prolonged(&self) -> Self {
+        Self {
+            renew_at: Some(next_renewal()),
+            ..self.clone()
+        }
+    }
+}
+
+fn next_renewal() -> Timestamp {
+    Timestamp::now() + RENEWAL_INTERVAL
+}
+
+fn authorization(user: &AuthInfo) -> Result<Option<String>> {
+    Ok(if let Some(file) = &user.token_file {
+        let token = std::fs::read_to_string(file).map_err(|error| {
+            Error::new(format!("cannot read the token in {file}: {error}"))
+                .hint("check tokenFile in the kubeconfig")
+        })?;
+        Some(bearer(&token))
+    } else if let Some(token) = &user.token {
+        Some(bearer(token.expose_secret()))
+    } else if let Some(name) = &user.username {
+        let password = user.password.as_ref().map_or("", |it| it.expose_secret());
+        let pair = BASE64_STANDARD.encode(format!("{name}:{password}"));
+        Some(format!("Basic {pair}"))
+    } else if let Some(AuthProviderConfig { name, config, .. }) = &user.auth_provider {
+        let token = config.get("id-token").ok_or_else(|| {
+            Error::new(format!("the auth-provider `{name}` is not supported"))
+                .hint("use a credential plugin, such as kubelogin or gke-gcloud-auth-plugin")
+        })?;
+        Some(bearer(token))
+    } else {
+        None
     })
+}
+
+fn bearer(token: &str) -> String {
+    format!("Bearer {}", token.trim())
 }
 
 fn impersonation(user: &AuthInfo) -> Result<HeaderMap> {
@@ -127,57 +187,4 @@ fn header_value(text: &str) -> Result<HeaderValue> {
 fn unsendable() -> Error {
     Error::new("the credentials hold a control character")
         .hint("correct the user in the kubeconfig")
-}
-
-async fn run(plugin: &ExecConfig) -> Result<Issued> {
-    let program = plugin.command.as_deref().unwrap_or_default();
-    let failed = |reason: String| Error::new(format!("the credential plugin `{program}` {reason}"));
-    let interactive =
-        plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
-    let mut info = json!({
-        "apiVersion": plugin.api_version,
-        "kind": "ExecCredential",
-        "spec": {"interactive": interactive},
-    });
-    if let Some(cluster) = &plugin.cluster {
-        info["spec"]["cluster"] = json!(cluster);
-    }
-    let variables = plugin
-        .env
-        .iter()
-        .flatten()
-        .filter_map(|pair| pair.get("name").zip(pair.get("value")));
-
-    let child = tokio::process::Command::new(program)
-        .args(plugin.args.iter().flatten())
-        .envs(variables)
-        .env("KUBERNETES_EXEC_INFO", info.to_string())
-        .stdin(if interactive {
-            Stdio::inherit()
-        } else {
-            Stdio::null()
-        })
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .map_err(|error| {
-            let hint = plugin
-                .install_hint
-                .as_deref()
-                .unwrap_or("install it, or correct the kubeconfig");
-            failed(format!("cannot be started: {error}")).hint(hint)
-        })?;
-    let output = child
-        .wait_with_output()
-        .await
-        .map_err(|error| failed(format!("was lost: {error}")))?;
-    if !output.status.success() {
-        return Err(
-            failed(format!("failed ({})", output.status)).hint("log in with it, and run again")
-        );
-    }
-    // Its output is secret, and a parser's message may quote it.
-    let credential: ExecCredential = serde_json::from_slice(&output.stdout)
-        .map_err(|_| failed("printed no ExecCredential".to_owned()))?;
-    Ok(credential.status)
 }

@@ -5,6 +5,8 @@ use regatta_core::Error;
 use regatta_core::error::Category;
 use serde::Deserialize;
 
+use super::Request;
+
 #[derive(Debug)]
 pub enum Failure {
     /// The server answered, and not with success.
@@ -22,6 +24,12 @@ pub struct Status {
     pub reason: String,
     pub message: String,
     pub details: Details,
+    /// In seconds.
+    #[serde(skip)]
+    pub(super) retry_after: u16,
+    /// A hint that overrules the usual one.
+    #[serde(skip)]
+    pub(super) advice: Option<&'static str>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -93,10 +101,52 @@ impl Status {
         self.code == 404 && self.details.kind == "namespaces"
     }
 
-    pub(super) fn may_pass(&self) -> bool {
-        matches!(self.code, 429 | 500 | 502 | 503 | 504)
+    /// Whether this 429 is about the server's cache of one kind, and not about its load.
+    pub fn is_cache_starting(&self) -> bool {
+        self.code == 429 && self.message.contains("storage is (re)initializing")
+    }
+
+    /// The server passes etcd's refusal on as 500.
+    fn is_too_large(&self) -> bool {
+        let marks = ["request is too large", "send message larger than max"];
+        self.code == 413 || marks.iter().any(|mark| self.message.contains(mark))
+    }
+
+    pub(super) fn may_pass(&self, request: &Request) -> bool {
+        // Creates that come together race to update their namespace's quota, and store nothing if they lose.
+        let is_a_race_for_quota = self.code == 409
+            && self.message.contains("be fulfilled on resourcequotas")
+            && !request.path.contains("/resourcequotas");
+        (is_a_race_for_quota || matches!(self.code, 429 | 500 | 502 | 503 | 504))
             && !self.is_denial()
             && !self.is_malformed()
+            && !self.is_too_large()
+    }
+
+    fn hint(&self) -> Option<&'static str> {
+        Some(match self.advice {
+            _ if self.is_denial() => return None,
+            Some(advice) => advice,
+            _ if self.code == 401 => {
+                "log in again, or renew the token or certificate of this context"
+            }
+            _ if self.is_missing_right() => {
+                "ask an administrator for this right, or use a context that has it"
+            }
+            _ if self.is_unreachable_webhook() => {
+                "the webhook has to answer before this can be written; check its pods"
+            }
+            _ if self.message.contains("does not support dry run") => {
+                "every change is dry-run first; set the webhook's sideEffects to None or NoneOnDryRun"
+            }
+            _ if self.is_too_large() => {
+                "most clusters store 1.5 MiB of one object; make it smaller"
+            }
+            _ if self.is_cache_starting() => {
+                "try again later; if the kind has a conversion webhook, check its pods"
+            }
+            _ => return None,
+        })
     }
 }
 
@@ -137,17 +187,14 @@ impl From<Failure> for Error {
                 )
                 .hint(hint)
             }
-            Failure::Refused(status) if status.code == 401 => {
-                Self::new("the cluster does not accept the credentials (401 Unauthorized)")
-                    .hint("log in again, or renew the token or certificate of this context")
+            Failure::Refused(status) => {
+                let error = Self::new(if status.code == 401 && !status.is_denial() {
+                    "the cluster does not accept the credentials (401 Unauthorized)"
+                } else {
+                    &status.message
+                });
+                status.hint().into_iter().fold(error, Self::hint)
             }
-            Failure::Refused(status) if status.is_missing_right() => Self::new(status.message)
-                .hint("ask an administrator for this right, or use a context that has it"),
-            Failure::Refused(status) if status.is_unreachable_webhook() => {
-                Self::new(status.message)
-                    .hint("the webhook has to answer before this can be written; check its pods")
-            }
-            Failure::Refused(status) => Self::new(status.message),
         }
     }
 }

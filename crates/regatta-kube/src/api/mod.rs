@@ -2,13 +2,17 @@
 
 mod credentials;
 mod failure;
+mod plugin;
+mod proxy;
 mod request;
+mod session;
 mod throttle;
+mod tls;
 mod transport;
 
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,20 +22,21 @@ use http::header::{
 use http::{HeaderMap, HeaderName, Method};
 use http_body_util::{BodyExt, Full};
 use jiff::{SignedDuration, Timestamp};
-use kube_client::Config;
 use regatta_core::error::root_cause;
 use regatta_core::{Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use self::credentials::Credentials;
+pub use self::credentials::Login;
 pub use self::failure::{Failure, Status};
+pub use self::plugin::Plugins;
+pub use self::proxy::is_reached_directly;
 pub use self::request::Request;
+use self::session::{Occasion, Session};
 pub use self::throttle::MOST_IN_FLIGHT;
 use self::throttle::Throttle;
 pub use self::transport::Exchange;
-use self::transport::Transport;
 
 /// The server gives up on a request after 60 s.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(70);
@@ -43,10 +48,12 @@ const TRIAL_PATIENCE: Duration = Duration::from_secs(3);
 const DROPPED_RETRIES: u32 = 3;
 /// A server that says 429 is working, so it gets more time than one that fails.
 const THROTTLED_PATIENCE: Duration = Duration::from_mins(2);
+/// The default of etcd's `--max-request-bytes`.
+const LARGEST_OBJECT: usize = 1536 << 10;
 const PAGE: &str = "2000";
 
 pub struct Api {
-    config: Config,
+    login: Login,
     server: String,
     session: RwLock<Arc<Session>>,
     renewing: tokio::sync::Mutex<()>,
@@ -55,11 +62,6 @@ pub struct Api {
     has_answered: AtomicBool,
     /// How far the server's clock is ahead of ours, in seconds.
     skew: AtomicI64,
-}
-
-struct Session {
-    headers: HeaderMap,
-    transport: Transport,
 }
 
 pub struct Reply {
@@ -88,30 +90,18 @@ impl Reply {
     }
 }
 
-impl Session {
-    async fn open(config: &Config) -> Result<Self> {
-        let Credentials { headers, tls } = Credentials::obtain(config).await?;
-        Ok(Self {
-            headers,
-            transport: Transport::new(config, tls)?,
-        })
-    }
-}
-
 impl Api {
-    pub async fn new(config: Config) -> Result<Self> {
+    pub async fn new(login: Login) -> Result<Self> {
+        let server = login.config.cluster_url.to_string();
+        let session = Session::open(&login, login.obtain(None).await?)?;
         Ok(Self {
-            server: config
-                .cluster_url
-                .to_string()
-                .trim_end_matches('/')
-                .to_owned(),
-            session: RwLock::new(Arc::new(Session::open(&config).await?)),
+            server: server.trim_end_matches('/').to_owned(),
+            session: RwLock::new(Arc::new(session)),
             renewing: tokio::sync::Mutex::default(),
             throttle: Throttle::default(),
             has_answered: AtomicBool::new(false),
             skew: AtomicI64::new(0),
-            config,
+            login,
         })
     }
 
@@ -125,8 +115,14 @@ impl Api {
     }
 
     pub async fn send(&self, request: &Request) -> Result<Reply, Failure> {
-        self.persist(request, async |exchange| self.read(exchange).await)
-            .await
+        let read = async |exchange| self.read(exchange).await;
+        let mut reply = self.persist(request, read).await?;
+        // A dry run never reaches etcd, whose limit may also have been raised.
+        if request.is_dry_run() && reply.body.len() > LARGEST_OBJECT {
+            let warning = "it is over 1.5 MiB, which is all that most clusters can store";
+            reply.warnings.push(warning.to_owned());
+        }
+        Ok(reply)
     }
 
     /// Like [`Self::send`], for a body that keeps coming.
@@ -188,14 +184,14 @@ impl Api {
     ) -> Result<T, Failure> {
         let (mut first_failure, mut dropped) = (None, 0);
         let mut pause = Duration::from_millis(50);
-        let mut may_renew = Credentials::can_be_renewed(&self.config);
+        let mut may_renew = self.login.can_be_renewed();
         loop {
             let turn = if request.urgent {
                 None
             } else {
                 Some(self.throttle.turn().await)
             };
-            let session = self.session();
+            let session = self.session().await?;
             let limit = if self.has_answered() {
                 ANSWER_TIMEOUT
             } else {
@@ -211,15 +207,12 @@ impl Api {
             drop(turn);
 
             let patience = match &failure {
-                Failure::Refused(status) if status.code == 401 && may_renew => {
+                Failure::Refused(_) if failure.is(401) && may_renew => {
                     may_renew = false;
-                    self.renew(&session).await?;
+                    Box::pin(self.renew(&session, Occasion::Refused)).await?;
                     continue;
                 }
-                Failure::Refused(status) if !status.may_pass() => Duration::ZERO,
-                Failure::Refused(status) if status.code == 429 => THROTTLED_PATIENCE,
-                Failure::Refused(_) if request.is_dry_run() => TRIAL_PATIENCE,
-                Failure::Refused(_) => request.patience,
+                Failure::Refused(status) => patience(request, status),
                 Failure::Unanswered { .. } if self.has_answered() => request.patience,
                 Failure::Unanswered { .. }
                     if Instant::now() < silent_at && dropped < DROPPED_RETRIES =>
@@ -232,11 +225,8 @@ impl Api {
             if first_failure.get_or_insert_with(Instant::now).elapsed() + pause > patience {
                 return Err(failure);
             }
-            sleep(pause).await;
-            // An urgent request takes no turn, so nothing else would hold it to `Retry-After`.
-            if failure.is(429) {
-                self.throttle.end_of_pause().await;
-            }
+            let asked_for = failure.status().map_or(0, |status| status.retry_after);
+            sleep(pause.max(Duration::from_secs(asked_for.into()).min(patience))).await;
             pause = (pause * 2).min(Duration::from_secs(1));
         }
     }
@@ -247,13 +237,16 @@ impl Api {
             .uri(format!("{}{}", self.server, request.path_and_query()))
             .header(USER_AGENT, concat!("regatta/", env!("CARGO_PKG_VERSION")))
             .header(ACCEPT, request.accept);
-        if request.method == Method::GET && !request.urgent && !self.config.disable_compression {
+        if request.method == Method::GET
+            && !request.urgent
+            && !self.login.config.disable_compression
+        {
             builder = builder.header(ACCEPT_ENCODING, "gzip");
         }
         if let Some((content_type, _)) = request.content {
             builder = builder.header(CONTENT_TYPE, content_type);
         }
-        for (name, value) in &session.headers {
+        for (name, value) in &session.credentials.headers {
             builder = builder.header(name, value);
         }
         let body = request
@@ -283,15 +276,18 @@ impl Api {
             self.throttle.succeeded();
             return Ok(exchange);
         }
-        if status == 429 {
-            let seconds = header(headers, &RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
-            self.throttle
-                .slow_down(Duration::from_secs(seconds.unwrap_or(1).min(60)));
+        let retry_after = header(headers, &RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
+        let mut status = Status::read(status, &self.read(exchange).await?.body);
+        status.advice = self.login.advice(status.code);
+        // A cache that starts is no sign of load, and is mostly ready sooner than the server says.
+        if status.may_pass(request) && !status.is_cache_starting() {
+            status.retry_after = retry_after.unwrap_or(u16::from(status.code == 429)).min(60);
+            if status.code == 429 {
+                self.throttle
+                    .slow_down(Duration::from_secs(status.retry_after.into()));
+            }
         }
-        Err(Failure::Refused(Status::read(
-            status,
-            &self.read(exchange).await?.body,
-        )))
+        Err(Failure::Refused(status))
     }
 
     async fn read(&self, mut exchange: Exchange) -> Result<Reply, Failure> {
@@ -308,34 +304,12 @@ impl Api {
         }
         // A warning reads `299 - "text"`.
         let warnings = headers.get_all(WARNING).iter().filter_map(|warning| {
-            serde_json::from_str(warning.to_str().ok()?.splitn(3, ' ').nth(2)?).ok()
+            serde_json::from_slice(warning.as_bytes().splitn(3, |&byte| byte == b' ').nth(2)?).ok()
         });
         Ok(Reply {
             body,
             warnings: warnings.collect(),
         })
-    }
-
-    /// Many requests fail together when a token expires. The first renews it for all.
-    async fn renew(&self, expired: &Arc<Session>) -> Result<()> {
-        let _alone = self.renewing.lock().await;
-        if Arc::ptr_eq(&self.session(), expired) {
-            let renewed = Session::open(&self.config).await?;
-            // One request first, so that the rest share its connection.
-            drop(
-                timeout(
-                    FIRST_ANSWER_TIMEOUT,
-                    self.attempt(&renewed, &Request::get("/version")),
-                )
-                .await,
-            );
-            *self.session.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(renewed);
-        }
-        Ok(())
-    }
-
-    fn session(&self) -> Arc<Session> {
-        Arc::clone(&self.session.read().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn has_answered(&self) -> bool {
@@ -347,6 +321,17 @@ impl Api {
             server: self.server.clone(),
             reason,
         }
+    }
+}
+
+/// For how long a request that was refused like this is tried again.
+fn patience(request: &Request, status: &Status) -> Duration {
+    match status.code {
+        _ if !status.may_pass(request) => Duration::ZERO,
+        429 if status.is_cache_starting() && request.is_optional => TRIAL_PATIENCE,
+        429 => THROTTLED_PATIENCE,
+        _ if request.is_dry_run() => TRIAL_PATIENCE,
+        _ => request.patience,
     }
 }
 

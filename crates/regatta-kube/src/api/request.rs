@@ -15,7 +15,7 @@ const METADATA_LIST: &str =
 #[derive(Clone)]
 pub struct Request {
     pub(super) method: Method,
-    path: String,
+    pub(super) path: String,
     query: Vec<(&'static str, String)>,
     pub(super) accept: &'static str,
     pub(super) content: Option<(&'static str, Bytes)>,
@@ -23,6 +23,7 @@ pub struct Request {
     pub(super) patience: Duration,
     /// It does not queue behind other requests.
     pub(super) urgent: bool,
+    pub is_optional: bool,
 }
 
 impl Request {
@@ -35,6 +36,7 @@ impl Request {
             content: None,
             patience: Duration::from_secs(30),
             urgent: false,
+            is_optional: false,
         }
     }
 
@@ -110,6 +112,15 @@ impl Request {
     pub fn urgent(self) -> Self {
         Self {
             urgent: true,
+            ..self
+        }
+    }
+
+    /// For a list or a watch that its caller can do without: it does not wait long for the server's
+    /// cache of its kind, which never starts while a conversion webhook is down.
+    pub fn optional(self) -> Self {
+        Self {
+            is_optional: true,
             ..self
         }
     }

@@ -48,16 +48,11 @@ impl Throttle {
             throttle: self,
             permit: self.permits.acquire().await.ok(),
         };
-        self.end_of_pause().await;
-        turn
-    }
-
-    /// Waits for as long as the server has asked.
-    pub async fn end_of_pause(&self) {
         let paused_until = self.state().paused_until;
         if paused_until > Instant::now() {
             sleep_until(paused_until).await;
         }
+        turn
     }
 
     pub fn slow_down(&self, pause: Duration) {

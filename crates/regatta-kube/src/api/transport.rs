@@ -5,36 +5,32 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Response, Uri, Version};
+use http::{Response, Version};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube_client::Config;
 use regatta_core::error::root_cause;
 use regatta_core::{Error, Result};
 use rustls::pki_types::ServerName;
-use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceExt};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use super::proxy::{Dialer, Route};
+
 /// An API server takes 100 streams on a connection and makes further ones wait. A watch never
 /// gives its stream back, so further ones get another connection.
 const STREAMS_PER_CONNECTION: usize = 100;
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const WINDOW: u32 = 4 << 20;
 
-type Dialer = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 type Connector = HttpsConnector<Dialer>;
 
 pub struct Transport {
     connector: Connector,
+    /// The proxy's host and port.
+    proxy: Option<String>,
     lanes: Mutex<Vec<Lane>>,
     speaks_http2: AtomicBool,
 }
@@ -53,6 +49,7 @@ pub struct Exchange {
 
 impl Transport {
     pub fn new(config: &Config, tls: rustls::ClientConfig) -> Result<Self> {
+        let Route { dialer, proxy } = Route::to(config, &tls)?;
         let mut builder = HttpsConnectorBuilder::new()
             .with_tls_config(tls)
             .https_or_http();
@@ -61,11 +58,10 @@ impl Transport {
                 .map_err(|_| Error::new(format!("the tls-server-name `{name}` is no host name")))?;
             builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
-        let connector = builder
-            .enable_all_versions()
-            .wrap_connector(dialer(config)?);
+        let connector = builder.enable_all_versions().wrap_connector(dialer);
         Ok(Self {
             connector,
+            proxy,
             lanes: Mutex::default(),
             speaks_http2: AtomicBool::new(false),
         })
@@ -78,7 +74,10 @@ impl Transport {
             .client
             .request(request)
             .await
-            .map_err(|error| root_cause(&error))?;
+            .map_err(|error| match &self.proxy {
+                Some(proxy) => format!("{}, through the proxy {proxy}", root_cause(&error)),
+                None => root_cause(&error),
+            })?;
         self.speaks_http2
             .store(response.version() == Version::HTTP_2, Ordering::Relaxed);
         Ok(Exchange {
@@ -108,43 +107,5 @@ impl Transport {
         };
         lanes.push(lane.clone());
         (lane.clone(), enter(&lane))
-    }
-}
-
-/// `proxy_url` is the context's `proxy-url`, or else `HTTPS_PROXY` unless `NO_PROXY` excepts the host.
-fn dialer(config: &Config) -> Result<Dialer> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let Some(url) = &config.proxy_url else {
-        return Ok(Dialer::new(tcp.map_err(BoxError::from)));
-    };
-    let proxy = Matcher::builder()
-        .all(url.to_string())
-        .build_lossy()
-        .intercept(&config.cluster_url);
-    match proxy
-        .as_ref()
-        .map(|proxy| (proxy, proxy.uri().scheme_str()))
-    {
-        Some((proxy, Some("http"))) => {
-            let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-            if let Some(authorization) = proxy.basic_auth() {
-                tunnel = tunnel.with_auth(authorization.clone());
-            }
-            Ok(Dialer::new(tunnel.map_err(BoxError::from)))
-        }
-        Some((proxy, Some("socks5" | "socks5h"))) => {
-            let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
-            if let Some((user, password)) = proxy.raw_auth() {
-                socks = socks.with_auth(user.to_owned(), password.to_owned());
-            }
-            Ok(Dialer::new(socks.map_err(BoxError::from)))
-        }
-        _ => Err(
-            Error::new("the proxy for this cluster is neither http:// nor socks5://")
-                .hint("correct proxy-url in the kubeconfig, or HTTPS_PROXY"),
-        ),
     }
 }

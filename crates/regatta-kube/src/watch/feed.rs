@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::api::{Api, Exchange, Failure, Request};
+use crate::api::{Api, Exchange, Failure, Request, Status};
 use crate::discovery::Resource;
 
 /// The server ends a watch after this long. One that goes on past `DEADLINE` has gone silent.
@@ -44,7 +44,7 @@ struct Feed<'a> {
     request: Request,
     version: String,
     state: State,
-    /// Lists in a row that found no such kind.
+    /// Lists in a row that found the kind missing or not ready.
     lists: u32,
 }
 
@@ -117,6 +117,10 @@ impl Feed<'_> {
                 self.state = State::Listing;
                 Vec::new()
             }
+            Err(failure) if self.outwaits(&failure) => {
+                self.state = State::Listing;
+                return Ok(None);
+            }
             Err(failure) => return Err(failure),
         };
         Ok(Some(Update::Listed(
@@ -137,10 +141,16 @@ impl Feed<'_> {
                 deadline,
                 unread: Vec::new(),
             },
+            Ok(Err(failure)) if self.outwaits(&failure) => State::Listing,
             Ok(Err(failure)) if !failure.is(410) && !failure.is(404) => return Err(failure),
             _ => State::Listing,
         };
         Ok(())
+    }
+
+    /// One kind that cannot be listed yet is no outage of the cluster.
+    fn outwaits(&self, failure: &Failure) -> bool {
+        self.request.is_optional && failure.status().is_some_and(Status::is_cache_starting)
     }
 
     async fn read(

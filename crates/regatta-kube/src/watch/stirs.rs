@@ -137,7 +137,7 @@ impl Lookout<'_> {
                     marks::APP.to_owned()
                 },
             );
-            let feed = feed::follow(&self.cluster.api, Arc::clone(&resource), request);
+            let feed = feed::follow(&self.cluster.api, Arc::clone(&resource), request.optional());
             self.owners.insert(collection.clone(), HashSet::new());
             (self.feeds).push(feed.map(move |update| (collection.clone(), update)).boxed());
         }

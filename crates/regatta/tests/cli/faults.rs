@@ -21,14 +21,18 @@ fn idle(name: &str) -> Value {
 #[test]
 fn a_throttled_request_is_repeated_only_after_the_time_that_the_server_names() {
     // The record's writes skip the queue that the others wait in.
-    for plural in ["configmaps", "secrets"] {
+    for (plural, code) in [("configmaps", 429), ("secrets", 429), ("configmaps", 503)] {
         let scene = Scene::on("c2");
         let relay = Relay::before(&scene);
         let mut refused: Option<Instant> = None;
         relay.rule(move |request| match refused {
             None if request.writes(plural) => {
                 refused = Some(Instant::now());
-                Fate::Throttle(2)
+                if code == 429 {
+                    Fate::Throttle(2)
+                } else {
+                    Fate::Unavailable(2)
+                }
             }
             Some(at) if request.writes(plural) && at.elapsed() < Duration::from_secs(2) => {
                 Fate::Refuse(400, "this came too early".to_owned())
@@ -164,7 +168,7 @@ fn a_webhook_that_cannot_be_reached_is_tried_until_it_is_out_of_the_way() {
 
 #[test]
 fn a_webhook_that_says_no_is_asked_once_whatever_its_code() {
-    for code in [403, 409, 500] {
+    for code in [401, 403, 409, 429, 500] {
         let scene = Scene::on("c2");
         let relay = Relay::before(&scene);
         let denial = r#"admission webhook "policy.example.com" denied the request: not today"#;
@@ -228,4 +232,102 @@ fn a_missing_right_to_watch_stops_the_run_before_its_first_write() {
     let ran = scene.regatta(&format!("apply app --yes {RELAYED}"));
     ran.exits(1).says("cannot watch Deployment objects");
     relay.saw_none(Request::is_write);
+}
+
+#[test]
+fn a_kind_whose_cache_never_starts_is_read_by_name() {
+    let scene = Scene::on("c2");
+    scene.apply(&many_flags(3, "info"));
+    let relay = Relay::before(&scene);
+    relay.rule(|request| {
+        if request.method == "GET" && request.target.contains("/configmaps?") {
+            Fate::Refuse(429, "storage is (re)initializing".to_owned())
+        } else {
+            Fate::Pass
+        }
+    });
+    scene.source(&many_flags(2, "debug"));
+    let plan = scene.regatta(&format!("plan app -o json {RELAYED}"));
+    let summary = plan.succeeds().json()["summary"].take();
+    assert_eq!([&summary["update"], &summary["delete"]], [2, 1]);
+    assert!(
+        relay
+            .seen(|it| it.method == "GET" && it.target.contains("/configmaps?"))
+            .len()
+            < 10
+    );
+}
+
+#[test]
+fn a_create_that_loses_a_race_for_the_quota_is_made_again() {
+    let scene = Scene::on("c2");
+    let relay = Relay::before(&scene);
+    let mut sent = HashSet::new();
+    let lost =
+        r#"Operation cannot be fulfilled on resourcequotas "all": the object has been modified"#;
+    relay.rule(move |request| {
+        if request.is_write() && request.method == "POST" && sent.insert(request.body.clone()) {
+            Fate::Refuse(409, lost.to_owned())
+        } else {
+            Fate::Pass
+        }
+    });
+    scene.apply_with(&flags("info"), RELAYED);
+    assert_eq!(scene.outcomes(), ["applied"]);
+}
+
+#[test]
+fn an_object_too_large_for_etcd_is_noted_in_the_plan_and_sent_once() {
+    let scene = Scene::on("c2");
+    let relay = Relay::before(&scene);
+    // The first is over the limit of etcd, and the second over that of its client.
+    for (tries, size) in [(1, 1_800_000), (2, 2_300_000)] {
+        let mut large = idle("web");
+        large["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["x".repeat(size)]);
+        let ran = scene.refuses(&documents([&large]), RELAYED);
+        ran.says("it is over 1.5 MiB").says("make it smaller");
+        assert_eq!(relay.seen(|it| it.writes("deployments")).len(), tries);
+    }
+}
+
+#[test]
+fn a_webhook_that_allows_no_dry_run_is_answered_with_the_way_out() {
+    let scene = Scene::on("c2");
+    let refusal = r#"admission webhook "old.example.com" does not support dry run"#;
+    Relay::before(&scene).rule(|request| {
+        if request.is_dry_run() {
+            Fate::Refuse(400, refusal.to_owned())
+        } else {
+            Fate::Pass
+        }
+    });
+    scene.refuses(&flags("info"), RELAYED).says("sideEffects");
+}
+
+#[test]
+fn a_warning_of_a_policy_is_shown_in_any_language() {
+    let scene = Scene::on("c2");
+    let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "NS"}, "spec": spec});
+    let policy = json!({
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "NS"}},
+            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}],
+        },
+        "validations": [{"expression": "false", "message": "die Größe fehlt"}],
+    });
+    let binding = json!({"policyName": "NS", "validationActions": ["Warn"]});
+    scene.by_hand(
+        "",
+        &documents([
+            &object("ValidatingAdmissionPolicy", policy),
+            &object("ValidatingAdmissionPolicyBinding", binding),
+        ]),
+    );
+    until("the policy counts", || {
+        scene
+            .kubectl("create configmap probe --dry-run=server")
+            .stderr
+            .contains("Größe")
+    });
+    scene.plan_of(&flags("info")).says("die Größe fehlt");
 }

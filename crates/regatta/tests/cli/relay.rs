@@ -37,6 +37,8 @@ pub enum Fate {
     Refuse(u16, String),
     /// 429, with this many seconds as `Retry-After`.
     Throttle(u64),
+    /// 503, likewise.
+    Unavailable(u64),
     /// The server carries it out, and the connection breaks before its answer.
     LoseReply,
     /// The answer begins, and nothing ever follows.
@@ -211,10 +213,8 @@ impl Shared {
                 self.forward(&request, &mut io::sink())
             }
             Fate::Refuse(code, message) => refuse(&mut client, code, "", &message),
-            Fate::Throttle(seconds) => {
-                let header = format!("retry-after: {seconds}\r\n");
-                refuse(&mut client, 429, &header, "too many requests")
-            }
+            Fate::Throttle(seconds) => put_off(&mut client, 429, seconds, "too many requests"),
+            Fate::Unavailable(seconds) => put_off(&mut client, 503, seconds, "unavailable"),
             Fate::GoSilent => {
                 client.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")?;
                 io::copy(&mut client, &mut io::sink()).map(drop)
@@ -264,6 +264,15 @@ impl<W: Write> Write for Late<W> {
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
+}
+
+fn put_off(client: &mut impl Write, code: u16, seconds: u64, message: &str) -> io::Result<()> {
+    refuse(
+        client,
+        code,
+        &format!("retry-after: {seconds}\r\n"),
+        message,
+    )
 }
 
 fn refuse(client: &mut impl Write, code: u16, headers: &str, message: &str) -> io::Result<()> {

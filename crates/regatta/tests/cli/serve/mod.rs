@@ -6,6 +6,7 @@ mod browser;
 mod delivery;
 mod drift;
 mod git;
+mod kinds;
 mod page;
 mod replicas;
 mod restraint;

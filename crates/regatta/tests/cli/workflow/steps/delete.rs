@@ -52,6 +52,21 @@ fn labels_delete_what_matches_in_one_namespace_only() {
 }
 
 #[test]
+fn an_empty_namespace_in_the_context_stands_for_default_and_not_for_all() {
+    let flow = Flow::new();
+    add(&flow, "a", "NS");
+    let other = labelled(config_map("NS", &json!({})), json!({"tier": "NS"}));
+    flow.by_hand("-n default", &other.to_string());
+    let file = flow.folder().join("kubeconfig");
+    let config = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(file, config.replace(&flow.namespace, "")).unwrap();
+
+    flow.run(&[&delete("labels: {tier: NS}")]).succeeds();
+    assert!(!flow.has("configmap/NS -n default"));
+    assert!(flow.has("configmap/a"));
+}
+
+#[test]
 fn no_selector_or_an_empty_one_is_an_error_before_anything_runs() {
     let flow = Flow::new();
     add(&flow, "a", "web");

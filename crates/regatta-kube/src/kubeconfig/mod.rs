@@ -1,17 +1,18 @@
 //! Picks contexts from the kubeconfig, found as kubectl finds it.
 
+mod file;
+
 use std::collections::BTreeSet;
 use std::env;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use http::Uri;
-use hyper_util::client::proxy::matcher::Matcher;
 use kube_client::Config;
 use kube_client::config::{KubeConfigOptions, Kubeconfig};
 use regatta_core::printable::listed;
 use regatta_core::{Error, Result};
 use wildmatch::WildMatch;
+
+use crate::api::{Login, Plugins, is_reached_directly};
 
 /// The name of the cluster that this process runs in, where there is no kubeconfig.
 pub const IN_CLUSTER: &str = "in-cluster";
@@ -19,15 +20,21 @@ pub const IN_CLUSTER: &str = "in-cluster";
 /// A cluster and the credentials for it, not yet connected.
 pub struct Context {
     pub name: String,
-    pub(crate) config: Config,
+    pub(crate) login: Login,
 }
 
 /// The contexts that there are to choose from. In a pod with no kubeconfig, that is its own cluster.
-pub struct Contexts(Option<Kubeconfig>);
+pub struct Contexts {
+    kubeconfig: Option<Kubeconfig>,
+    plugins: Plugins,
+}
 
 impl Contexts {
     pub fn load(file: Option<&Path>) -> Result<Self> {
-        load(file).map(Self)
+        Ok(Self {
+            kubeconfig: load(file)?,
+            plugins: Plugins::default(),
+        })
     }
 
     /// Whether there is any cluster to be had.
@@ -36,15 +43,15 @@ impl Contexts {
     }
 
     pub fn names(&self) -> Vec<String> {
-        match &self.0 {
+        match &self.kubeconfig {
             Some(all) => all.contexts.iter().map(|it| it.name.clone()).collect(),
             None => Vec::from_iter(self.current()),
         }
     }
 
     pub fn current(&self) -> Option<String> {
-        match &self.0 {
-            Some(all) => all.current_context.clone().filter(|name| !name.is_empty()),
+        match &self.kubeconfig {
+            Some(all) => all.current_context.clone(),
             None => Config::incluster().ok().map(|_| IN_CLUSTER.to_owned()),
         }
     }
@@ -70,7 +77,7 @@ impl Contexts {
     /// The context `name`, for the target that goes by `target`.
     pub async fn context(&self, name: &str, target: &str) -> Result<Context> {
         let missing = || self.lacks(&format!("the kubeconfig has no context {name}"));
-        let config = match &self.0 {
+        let config = match &self.kubeconfig {
             Some(all) => configure(excerpt(all, name).ok_or_else(missing)?).await,
             None if name == IN_CLUSTER => Config::incluster().map_err(|error| error.to_string()),
             None => return Err(missing()),
@@ -79,22 +86,32 @@ impl Contexts {
             Error::new(format!("cannot use context {name}: {error}"))
                 .hint("correct it in the kubeconfig")
         })?;
-        let name = target.to_owned();
-        Ok(Context { name, config })
+        Ok(self.named(target, config))
     }
 
     /// The cluster that this process runs in or, outside a pod, that of the current context.
     pub async fn home(&self) -> Result<Context> {
         if let Ok(config) = Config::incluster() {
-            let name = IN_CLUSTER.to_owned();
-            return Ok(Context { name, config });
+            return Ok(self.named(IN_CLUSTER, config));
         }
         let current = self.matching(&[])?.concat();
         self.context(&current, &current).await
     }
 
+    fn named(&self, name: &str, mut config: Config) -> Context {
+        // In a request, an empty namespace stands for all of them.
+        config.default_namespace = match config.default_namespace.trim() {
+            "" => "default".to_owned(),
+            namespace => namespace.to_owned(),
+        };
+        Context {
+            name: name.to_owned(),
+            login: Login::new(config, &self.plugins),
+        }
+    }
+
     fn lacks(&self, problem: &str) -> Error {
-        match (&self.0, &self.names()[..]) {
+        match (&self.kubeconfig, &self.names()[..]) {
             (None, _) => Error::new("there is no kubeconfig")
                 .hint("pass --kubeconfig FILE, or set KUBECONFIG"),
             (_, []) => Error::new(problem).hint("add a context to it"),
@@ -126,23 +143,13 @@ async fn configure(excerpt: Kubeconfig) -> Result<Config, String> {
         .await
         .map_err(|error| error.to_string())?;
     // The library falls back on `HTTPS_PROXY`, and knows of no exceptions to it.
-    let exceptions = env::var("NO_PROXY").or_else(|_| env::var("no_proxy"));
+    let exceptions = ["NO_PROXY", "no_proxy"]
+        .into_iter()
+        .find_map(|name| env::var(name).ok().filter(|list| !list.is_empty()));
     if !has_own_proxy && is_reached_directly(&config.cluster_url, &exceptions.unwrap_or_default()) {
         config.proxy_url = None;
     }
     Ok(config)
-}
-
-/// Whether `HTTPS_PROXY` does not apply. As in kubectl, it never applies to this machine.
-fn is_reached_directly(server: &Uri, no_proxy: &str) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    // The matcher takes a wildcard for names only, and no entry with a port.
-    let with_port = server.authority().map(http::uri::Authority::as_str);
-    let mut entries = no_proxy.split(',').map(str::trim);
-    let is_named = entries.any(|entry| entry == "*" || Some(entry) == with_port);
-    let matcher = Matcher::builder().https("http://proxy").no(no_proxy);
-    is_local || is_named || matcher.build_lossy().intercept(server).is_none()
 }
 
 fn load(file: Option<&Path>) -> Result<Option<Kubeconfig>> {
@@ -160,7 +167,7 @@ fn load(file: Option<&Path>) -> Result<Option<Kubeconfig>> {
     let mut merged = None;
     for file in files {
         let earlier: Kubeconfig = merged.unwrap_or_default();
-        let read = Kubeconfig::read_from(&file).and_then(|next| earlier.merge(next));
+        let read = file::read(&file).and_then(|next| Ok(earlier.merge(next)?));
         merged = Some(read.map_err(|error| {
             // The parser quotes the lines around a mistake, and those may hold credentials.
             let error = error.to_string();
@@ -173,25 +180,4 @@ fn load(file: Option<&Path>) -> Result<Option<Kubeconfig>> {
         })?);
     }
     Ok(merged)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_proxy_of_the_environment_spares_this_machine_and_the_exceptions() {
-        let is_direct = |server, no_proxy| is_reached_directly(&Uri::from_static(server), no_proxy);
-        assert!(is_direct("https://127.0.0.1:6443", ""));
-        assert!(is_direct("https://[::1]:6443", ""));
-        assert!(is_direct("https://api.corp.test", "other.test, .corp.test"));
-        assert!(is_direct(
-            "https://api.corp.test:6443",
-            "api.corp.test:6443"
-        ));
-        assert!(is_direct("https://10.1.2.3:6443", "10.0.0.0/8"));
-        assert!(is_direct("https://10.1.2.3:6443", "*"));
-        assert!(!is_direct("https://api.corp.test", "other.test"));
-        assert!(!is_direct("https://10.1.2.3:6443", ""));
-    }
 }
