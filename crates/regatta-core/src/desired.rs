@@ -63,6 +63,9 @@ pub struct Provenance {
     /// Whether its stored contents have secret inputs, which the target may still show.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_secrets: bool,
+    /// Whether its objects hold values that were secret before, which its stored contents list.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_former_secrets: bool,
 }
 
 /// How a chart was rendered. It may render differently each time, so equal inputs stand for an

@@ -1,5 +1,7 @@
 //! Keeps secret values out of everything that a person or a log can read.
 
+mod lingering;
+
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
@@ -108,26 +110,24 @@ impl Mask {
             mask.public
                 .extend([object.id.name.clone(), object.id.namespace.clone()]);
         }
-        let services = || {
-            desired
-                .objects
-                .iter()
-                .filter(|object| object.id.is_compose())
-        };
+        let services = desired.objects.iter().filter(|it| it.id.is_compose());
         // The password of many a database is the name of its image.
-        let images =
-            services().flat_map(|service| text(&service.body()["image"]).split(['/', ':']));
+        let images = services.flat_map(|service| text(&service.body()["image"]).split(['/', ':']));
         mask.public.extend(images.map(str::to_owned));
-        for service in services() {
-            mask.learn_service(service.body());
-        }
-        for secret in
-            (desired.objects.iter().chain(&desired.hooks)).filter(|object| object.id.is_secret())
-        {
-            mask.learn(secret.written_data().as_ref().unwrap_or(secret).body());
-        }
-        mask.extend(&desired.secrets);
+        mask.learn_release(desired);
         mask
+    }
+
+    /// Adds the secret values of a source, or of a stored revision.
+    pub fn learn_release(&mut self, desired: &Desired) {
+        for object in desired.objects.iter().chain(&desired.hooks) {
+            if object.id.is_compose() {
+                self.learn_service(object.body());
+            } else if object.id.is_secret() {
+                self.learn(object.written_data().as_ref().unwrap_or(object).body());
+            }
+        }
+        self.extend(&desired.secrets);
     }
 
     pub fn add(&mut self, secret: &Secret) {
@@ -242,16 +242,7 @@ impl Mask {
 
     /// Whether any text in `value` has a secret, also inside base64.
     pub fn finds(&self, value: &Value) -> bool {
-        let is_in = |text: &str| !self.spans(text).is_empty();
-        match value {
-            Value::String(text) => {
-                let decoded = BASE64_STANDARD.decode(text).unwrap_or_default();
-                is_in(text) || is_in(&String::from_utf8_lossy(&decoded))
-            }
-            Value::Array(items) => items.iter().any(|item| self.finds(item)),
-            Value::Object(fields) => fields.values().any(|field| self.finds(field)),
-            other => is_in(&other.to_string()),
-        }
+        any_text(value, &mut |text| !self.spans(text).is_empty())
     }
 
     pub fn value(&self, value: &mut Value) {
@@ -312,6 +303,19 @@ impl Mask {
         }
         spans.sort_by_key(|span| span.start);
         spans
+    }
+}
+
+/// Whether `holds` for a text or a number in `value`, or for what one is the base64 of.
+fn any_text(value: &Value, holds: &mut impl FnMut(&str) -> bool) -> bool {
+    match value {
+        Value::String(text) => {
+            let decoded = BASE64_STANDARD.decode(text).unwrap_or_default();
+            holds(text) || holds(&String::from_utf8_lossy(&decoded))
+        }
+        Value::Array(items) => items.iter().any(|item| any_text(item, holds)),
+        Value::Object(fields) => fields.values().any(|field| any_text(field, holds)),
+        other => holds(&other.to_string()),
     }
 }
 

@@ -6,6 +6,7 @@ mod amend;
 mod apply;
 mod bookkeeping;
 mod event;
+mod former_secrets;
 mod hooks;
 mod lock;
 mod monitor;

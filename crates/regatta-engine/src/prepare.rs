@@ -4,19 +4,17 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use regatta_core::binding::Binding;
 use regatta_core::desired::{Desired, Provenance};
 use regatta_core::driver::{Depth, Stored};
 use regatta_core::ignore::Ignore;
-use regatta_core::mask::Secret;
 use regatta_core::plan::{Plan, Preview, Verb};
 use regatta_core::planner::{Permits, Planner};
 use regatta_core::record::{Outcome, Purpose, Record, Revision};
 use regatta_core::{Error, Result};
 use tokio::time::{Instant, sleep};
 
-use crate::{Engine, Event, steps};
+use crate::{Engine, Event, former_secrets, steps};
 
 const LOCK_POLL: Duration = Duration::from_millis(250);
 /// Longer than a lease, so that a dead holder is always outwaited.
@@ -164,13 +162,17 @@ impl Engine<'_> {
             recorded.extend_from_slice(inherited);
         }
         let observing = self.driver.observe(&desired, &recorded, request.depth);
-        let (survey, former) = futures::join!(observing, self.former_secrets(record, &desired));
+        let (survey, former) =
+            futures::join!(observing, self.with_former_secrets(record, &desired));
         let mut survey = survey?;
-        survey.mask.extend(&former);
+        for revision in &former {
+            survey.mask.learn_release(revision);
+        }
         // A hook may print what the release's Secrets hold.
         for secret in destroyed.objects.iter().filter(|it| it.id.is_secret()) {
             survey.mask.learn(secret.body());
         }
+        let desired = former_secrets::handed_on(desired, &survey.mask);
         let planner = Planner {
             address: self.driver.address(),
             purpose,
@@ -189,19 +191,6 @@ impl Engine<'_> {
         // Changes that wait for each other are an error of the plan, not of its run.
         steps::graph(&plan, true)?;
         Ok(Prepared { plan, stored })
-    }
-
-    /// The secret inputs that the target may still show: those since the last revision that succeeded.
-    async fn former_secrets(&self, record: Option<&Record>, desired: &Desired) -> Vec<Secret> {
-        let revisions = record.map_or(&[][..], |record| &record.revisions);
-        let settled = revisions.iter().rposition(|it| it.outcome.is_success());
-        let loads = revisions[settled.unwrap_or(0)..]
-            .iter()
-            .filter(|it| it.provenance.has_secrets && it.inputs().1 != desired.contents())
-            .map(|revision| self.driver.load_revision(revision.number));
-        // A revision whose contents were never stored wrote nothing either.
-        let loaded = join_all(loads).await.into_iter().flatten();
-        loaded.flat_map(|former| former.secrets).collect()
     }
 
     /// A field that has been left to someone else since is not taken back by a rollback.

@@ -190,7 +190,12 @@ impl Engine<'_> {
             .filter(|_| moved_source.is_none())
             .or(stored)
             .unwrap_or(&nothing);
-        let survey = self.driver.observe(revision, inventory, depth).await?;
+        let mut survey = self.driver.observe(revision, inventory, depth).await?;
+        if (survey.declared.iter()).any(|seen| !matches!(seen.finding, Finding::Same)) {
+            for former in self.with_former_secrets(record.as_ref(), revision).await {
+                survey.mask.learn_release(&former);
+            }
+        }
 
         // A source that is written differently and means the same has not moved.
         let declared = source.and_then(|source| source.provenance.version);

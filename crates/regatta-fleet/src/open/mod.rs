@@ -230,6 +230,7 @@ impl<'a> Visit<'a> {
                 served: settings.served,
                 commit: settings.commit.clone(),
                 has_secrets: !recipe.secrets.is_empty(),
+                has_former_secrets: false,
             };
             Ok((Arc::new(recipe), provenance))
         })

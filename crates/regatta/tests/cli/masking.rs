@@ -61,7 +61,37 @@ fn a_password_that_is_no_longer_in_its_secret_is_hidden_where_it_lingers() {
     scene.by_hand("", &secret("db", &format!("password: {NEW}")));
     keeps_secrets(scene.apply(&source(NEW)))
         .says("env.URL:  (changed)")
+        .says("data.file:  (changed)");
+}
+
+#[test]
+fn what_a_password_replaces_is_hidden_even_if_no_revision_knows_it() {
+    let scene = Scene::on("c2");
+    scene.by_hand("", &source(OLD));
+    scene.by_hand("", &secret("db", &format!("password: {NEW}")));
+    keeps_secrets(scene.apply(&source(NEW)))
+        .says("env.URL:  (changed)")
         .says("user = shop");
+}
+
+#[test]
+fn a_password_that_was_rotated_long_ago_is_hidden_when_its_last_copy_goes() {
+    let scene = Scene::on("c2");
+    let (password, copy) = (
+        |value: &str| secret("db", &format!("password: {value}")),
+        web(
+            "",
+            &format!("env: [{{name: URL, value: 'pg://shop:{OLD}@db'}}]"),
+        ),
+    );
+    scene.apply(&(password(OLD) + &copy));
+    // More revisions than the record keeps.
+    for number in 0..12 {
+        scene.source(&(password(NEW) + &copy + &config_map("a", &format!("k: v{number}"))));
+        keeps_secrets(scene.regatta("apply app --yes --no-wait").succeeds());
+    }
+    keeps_secrets(scene.apply(&(password(NEW) + &web("", "")))).says("pg://shop:(hidden)@db");
+    keeps_secrets(scene.regatta("rollback --yes --no-wait").succeeds()).says("(hidden)");
 }
 
 #[test]

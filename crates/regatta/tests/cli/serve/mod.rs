@@ -10,6 +10,7 @@ mod kinds;
 mod page;
 mod replicas;
 mod restraint;
+mod secrets;
 
 use std::ops::Deref;
 use std::process::Command;
