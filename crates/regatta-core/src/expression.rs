@@ -1,5 +1,9 @@
 //! Compiles and evaluates one CEL expression against JSON variables, at a capped cost.
 
+mod meter;
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -10,6 +14,7 @@ use cel::parser::PrattParser;
 use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions};
 use serde_json::Value;
 
+use self::meter::{MOST_BUILT, Meter, metered};
 use crate::error::Error;
 use crate::path::plain;
 
@@ -39,6 +44,8 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub struct Expression {
     source: String,
     tree: IdedExpr,
+    /// What is evaluated.
+    metered: IdedExpr,
     variables: Vec<String>,
 }
 
@@ -63,6 +70,8 @@ pub enum ExpressionError {
     Bytes,
     /// It ran out of iterations.
     TooCostly,
+    /// It builds too much.
+    TooLarge,
     /// It misuses a value or a function.
     Evaluation(String),
 }
@@ -100,6 +109,7 @@ impl Expression {
         }
         Ok(Self {
             source: source.to_owned(),
+            metered: metered(&tree),
             tree,
             variables,
         })
@@ -130,7 +140,14 @@ impl Expression {
 
     /// The same, where a key that follows from `variables` counts as spelled out.
     pub fn references_given(&self, variables: &[(&str, &Value)]) -> Vec<Vec<String>> {
-        self.chains(&|key| Some(self.resolve(key, variables).ok()?.as_str()?.to_owned()))
+        self.chains(&|key| {
+            Some(
+                self.resolve(&metered(key), variables)
+                    .ok()?
+                    .as_str()?
+                    .to_owned(),
+            )
+        })
     }
 
     fn chains(&self, computed: Key) -> Vec<Vec<String>> {
@@ -147,7 +164,7 @@ impl Expression {
 
     /// The value of the expression. Only the variables that it names are read.
     pub fn evaluate(&self, variables: &[(&str, &Value)]) -> Result<Value, ExpressionError> {
-        self.resolve(&self.tree, variables)
+        self.resolve(&self.metered, variables)
     }
 
     fn resolve(
@@ -161,7 +178,12 @@ impl Expression {
                 context.add_variable_from_value(name, to_cel(value));
             }
         }
-        let value = cel::Value::resolve(tree, &context)?;
+        let meter = Meter::install(&mut context);
+        let value = cel::Value::resolve(tree, &context);
+        if meter.is_exceeded() {
+            return Err(ExpressionError::TooLarge);
+        }
+        let value = value?;
         // As JSON they would be base64, which is hardly what someone who decodes them wants.
         if matches!(value, cel::Value::Bytes(_)) {
             return Err(ExpressionError::Bytes);
@@ -353,130 +375,10 @@ impl fmt::Display for ExpressionError {
             Self::Missing(what) => write!(f, "there is no {what}"),
             Self::Bytes => f.write_str("it gives bytes; put string() around it"),
             Self::TooCostly => write!(f, "it takes more than {MAX_ITERATIONS} iterations"),
+            Self::TooLarge => write!(f, "it builds more than {} MiB", MOST_BUILT >> 20),
             Self::Evaluation(message) => f.write_str(message),
         }
     }
 }
 
 impl std::error::Error for ExpressionError {}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-    use serde_json::json;
-
-    use super::*;
-
-    fn run(source: &str, x: &Value) -> Result<Value, ExpressionError> {
-        Expression::compile(source, &["x"])?.evaluate(&[("x", x)])
-    }
-
-    #[test]
-    fn json_goes_in_and_comes_out() {
-        let x = json!({"replicas": 2, "name": "Web", "ports": [80, 443]});
-        assert_eq!(run("x.replicas + 1", &x), Ok(json!(3)));
-        assert_eq!(run("x.name.lowerAscii()", &x), Ok(json!("web")));
-        assert_eq!(run("x.ports.filter(p, p > 80)", &x), Ok(json!([443])));
-        assert_eq!(run("x.?zone.orValue('a')", &x), Ok(json!("a")));
-        assert_eq!(run("type(x.name) == string", &x), Ok(json!(true)));
-        assert_eq!(run("x", &x), Ok(x));
-    }
-
-    #[test]
-    fn references_go_as_far_as_fields_are_spelled_out() {
-        let source = "has(x.a) ? x.?b.orValue(x['c-d'].e) : x.f.map(it, x[it.g])";
-        let references = Expression::compile(source, &["x"]).unwrap().references();
-        let dotted: Vec<String> = references.iter().map(|names| names.join(".")).collect();
-        assert_eq!(dotted, ["x.a", "x.b", "x.c-d.e", "x.f", "x"]);
-    }
-
-    #[test]
-    fn a_misspelt_variable_is_refused_before_evaluation() {
-        let error = Expression::compile("stauts.ready", &["spec", "status"]).unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "unknown variable `stauts`; the variables are spec, status"
-        );
-    }
-
-    #[test]
-    fn a_syntax_error_says_where() {
-        let error = run("x.a ==\n  )", &json!({})).unwrap_err();
-        assert!(
-            matches!(
-                error,
-                ExpressionError::Syntax {
-                    line: 2,
-                    column: 3,
-                    ..
-                }
-            ),
-            "{error}"
-        );
-    }
-
-    #[test]
-    fn absent_data_is_told_apart_from_misuse() {
-        let x = json!({"list": [], "password": "hunter2"});
-        assert!(matches!(
-            run("x.absent", &x),
-            Err(ExpressionError::Missing(_))
-        ));
-        assert!(matches!(
-            run("x.list[0]", &x),
-            Err(ExpressionError::Missing(_))
-        ));
-
-        let misuse = run("x.password + 1", &x).unwrap_err();
-        assert!(matches!(misuse, ExpressionError::Evaluation(_)));
-        assert!(!misuse.to_string().contains("hunter2"), "{misuse}");
-    }
-
-    #[test]
-    fn nested_loops_run_out_of_iterations() {
-        let x = json!((0..100).collect::<Vec<_>>());
-        assert_eq!(
-            run("x.all(a, x.all(b, x.all(c, true)))", &x),
-            Err(ExpressionError::TooCostly)
-        );
-    }
-
-    #[test]
-    fn no_length_or_depth_overflows_the_stack() {
-        for size in (1..40).chain([300, 580, 1360, 2040, 4090, 100_000]) {
-            let sources = [
-                format!("{}1{}", "(".repeat(size), ")".repeat(size)),
-                format!("{}1{}", "[".repeat(size), "]".repeat(size)),
-                format!("1{}", "+1".repeat(size)),
-                format!("{}x", "!".repeat(size)),
-                format!("x{}", ".a".repeat(size)),
-                format!("x{}", "[0]".repeat(size)),
-                format!("''{}", ".trim()".repeat(size)),
-                format!("[1]{}", ".map(a, a)".repeat(size)),
-                format!("{}1", "true ? 1 : ".repeat(size)),
-            ];
-            for source in sources {
-                let _ = run(&source, &json!({}));
-            }
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 2000,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn no_source_panics(tokens in prop::collection::vec(prop::sample::select(vec![
-            "x", ".a", ".?b", "[", "]", "(", ")", "{", "}", ":", ",", "?", "-", "!", "+", "/", "%",
-            " in ", "==", "<", "0", "1u", "1.5", "9223372036854775807", "'é'", "'", "\\", "é", "\n",
-            "b'\\xff'", "null", "has(", "int(", ".all(a,", ".size()", ".substring(", ".matches(",
-        ]), 0..8)) {
-            let _ = run(&tokens.concat(), &json!({"a": [1, "two"]}));
-        }
-    }
-}

@@ -249,10 +249,15 @@ impl FromStr for FieldPath {
         let mut rest = text;
         while !rest.is_empty() || steps.is_empty() {
             if let Some(opened) = rest.strip_prefix('[') {
-                let (inside, tail) = opened
-                    .split_once(']')
-                    .ok_or_else(|| format!("`{text}` has an unclosed `[`"))?;
-                steps.push(bracketed(inside).map_or_else(|| word(inside), Ok)?);
+                let (step, tail) = if let Some(read) = quoted(opened).or_else(|| keyed(opened)) {
+                    read
+                } else {
+                    let (inside, tail) = opened
+                        .split_once(']')
+                        .ok_or_else(|| format!("`{text}` has an unclosed `[`"))?;
+                    (bracketed(inside).map_or_else(|| word(inside), Ok)?, tail)
+                };
+                steps.push(step);
                 rest = tail;
             } else {
                 let field = rest.strip_prefix('.').unwrap_or(rest);
@@ -269,30 +274,74 @@ fn bracketed(inside: &str) -> Option<Step> {
     if inside.starts_with(['"', '\'']) {
         return Some(Step::Field(inside.trim_matches(['"', '\'']).to_owned()));
     }
-    if let Ok(index) = inside.parse() {
-        return Some(Step::Index(index));
-    }
-    let keys = inside.split(',').map(|pair| {
-        let (key, value) = pair.split_once('=')?;
-        Some((
-            key.to_owned(),
-            serde_json::from_str(value).unwrap_or_else(|_| value.into()),
-        ))
-    });
-    keys.collect::<Option<_>>().map(Step::Keyed)
+    inside.parse().ok().map(Step::Index)
 }
 
+/// The text in double quotes that `text` starts with, and what follows it.
+fn in_quotes(text: &str) -> Option<(String, &str)> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter();
+    let found = text.starts_with('"').then(|| stream.next())??.ok()?;
+    Some((found, &text[stream.byte_offset()..]))
+}
+
+/// `"NAME"]`, and what follows it.
+fn quoted(opened: &str) -> Option<(Step, &str)> {
+    let (name, rest) = in_quotes(opened)?;
+    Some((Step::Field(name), rest.strip_prefix(']')?))
+}
+
+/// `KEY=VALUE,KEY=VALUE]`, and what follows it.
+fn keyed(mut rest: &str) -> Option<(Step, &str)> {
+    let mut keys = Vec::new();
+    loop {
+        let (key, written) = rest.split_once('=')?;
+        if key.contains([',', ']']) || key.starts_with(['"', '\'']) {
+            return None;
+        }
+        let (value, after) = if let Some((text, after)) = in_quotes(written) {
+            (text.into(), after)
+        } else {
+            let (word, after) = written.split_at(written.find([',', ']'])?);
+            (bare(word), after)
+        };
+        keys.push((key.to_owned(), value));
+        match after.strip_prefix(',') {
+            Some(more) => rest = more,
+            None => return Some((Step::Keyed(keys), after.strip_prefix(']')?)),
+        }
+    }
+}
+
+/// What a key's value means without quotes.
+fn bare(word: &str) -> Value {
+    let typed = serde_json::from_str::<Value>(word).ok();
+    let is_exact = |it: &Value| !it.is_string() && plain(it) == word;
+    typed.filter(is_exact).unwrap_or_else(|| word.into())
+}
+
+/// It reads back as the same path, since rules to ignore are stored so.
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (at, step) in self.0.iter().enumerate() {
             match step {
-                Step::Field(name) if name.contains(['.', '[', ' ']) => write!(f, "[\"{name}\"]")?,
+                Step::Field(name)
+                    if name.contains(['.', '[', ' '])
+                        || ["", "*"].contains(&name.as_str())
+                        || (at == 0 && name.starts_with('/')) =>
+                {
+                    write!(f, "[{}]", Value::from(name.as_str()))?;
+                }
                 Step::Field(name) if at == 0 => f.write_str(name)?,
                 Step::Field(name) => write!(f, ".{name}")?,
                 Step::Index(index) => write!(f, "[{index}]")?,
                 Step::Any => f.write_str("[*]")?,
                 Step::Keyed(keys) => {
-                    let pair = |(key, value): &(String, Value)| format!("{key}={}", plain(value));
+                    let pair = |(key, value): &(String, Value)| match plain(value) {
+                        word if word.contains([',', ']', '"']) || bare(&word) != *value => {
+                            format!("{key}={value}")
+                        }
+                        word => format!("{key}={word}"),
+                    };
                     write!(
                         f,
                         "[{}]",

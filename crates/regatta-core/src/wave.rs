@@ -307,8 +307,47 @@ mod tests {
         }
     }
 
+    fn amount() -> impl Strategy<Value = Amount> {
+        prop_oneof![
+            (0..9_usize).prop_map(Amount::Count),
+            Just(Amount::Count(usize::MAX)),
+            (0..=100_usize).prop_map(Amount::Percent),
+        ]
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..Default::default() })]
+
+        #[test]
+        fn every_target_is_in_one_wave_and_no_wave_is_wider_than_it_may_be(
+            count in 1..260_usize,
+            written in prop::collection::vec((0..3_usize, amount(), amount(), amount()), 0..5),
+        ) {
+            let rule = |&(selector, take, parallel, tolerate): &(usize, _, _, _)| Rule {
+                selector: ["env=prod", "env=staging", "env"][selector].parse().unwrap(),
+                take,
+                parallel,
+                tolerate,
+                ..Rule::named("some")
+            };
+            let rules = written.iter().map(rule).chain([Rule::named("rest")]).collect();
+            let (strategy, targets) = (super::Strategy { rules, ..Default::default() }, targets(count));
+            let is_within = |found: usize, amount, whole: usize| match amount {
+                Amount::Count(most) => found <= most.max(1),
+                Amount::Percent(share) => found <= 1 || found * 100 <= whole * share,
+            };
+            let mut members = Vec::new();
+            for wave in strategy.waves(&Vec::from_iter(&targets)).unwrap() {
+                let (rule, size) = (wave.rule, wave.targets.len());
+                prop_assert!(wave.targets.iter().all(|&at| rule.selector.matches(&targets[at])));
+                prop_assert!(is_within(size, rule.take, count - members.len()));
+                prop_assert!(wave.parallel > 0 && is_within(wave.parallel, rule.parallel, size));
+                prop_assert!(is_within(wave.tolerate, rule.tolerate, size));
+                members.extend(wave.targets);
+            }
+            members.sort_unstable();
+            prop_assert_eq!(members, (0..count).collect::<Vec<_>>());
+        }
 
         /// However often it is run, a version that always fails reaches one batch beyond the budget.
         #[test]

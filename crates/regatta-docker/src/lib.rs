@@ -5,6 +5,8 @@ mod container;
 mod endpoint;
 mod engine;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod images;
 mod keys;

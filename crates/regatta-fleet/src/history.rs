@@ -226,3 +226,17 @@ pub fn newest<'a>(records: impl Iterator<Item = &'a Record>) -> Option<&'a Revis
         .filter_map(Record::current)
         .max_by_key(|it| it.started)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_destination_is_a_number_or_the_start_of_a_digest() {
+        regatta_fuzz::mutate(&["12", "3FA9c01d"], |text| match text.parse() {
+            Ok(Destination::Revision(number)) => assert_eq!(text.parse(), Ok(number)),
+            Ok(Destination::Version(start)) => assert!(start.eq_ignore_ascii_case(text)),
+            other => assert!(other.is_err()),
+        });
+    }
+}

@@ -7,6 +7,8 @@ mod deferred;
 mod discovery;
 mod facts;
 mod field_set;
+#[cfg(test)]
+mod fuzz;
 mod handover;
 mod helm;
 mod home;

@@ -1,6 +1,8 @@
 //! Runs the one Caddy of a host, which all apps on it share.
 
 mod config;
+#[cfg(test)]
+mod fuzz;
 mod routes;
 mod sites;
 

@@ -2,6 +2,8 @@
 
 mod address;
 mod folder;
+#[cfg(test)]
+mod fuzz;
 mod git;
 mod program;
 mod store;

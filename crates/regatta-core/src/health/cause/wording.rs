@@ -196,3 +196,27 @@ fn before<'a>(text: &'a str, marker: &str) -> &'a str {
 fn after<'a>(text: &'a str, marker: &str) -> &'a str {
     text.split_once(marker).map_or(text, |(_, tail)| tail)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_message_is_cut_down_to_a_line() {
+        let pod =
+            serde_json::json!({"metadata": {"name": "web-5d9-x7k", "generateName": "web-5d9-"}});
+        let valid = [
+            r#"MountVolume.SetUp failed for volume "a" : secret "b" not found in web-5d9-x7k_shop(1)"#,
+            "Readiness probe failed: Get http://10.0.0.1:80/: statuscode: 503",
+            r#"pods "web" is forbidden: exceeded quota: a, requested: b, used: c, limited: d. More"#,
+        ];
+        regatta_fuzz::mutate(&valid, |message| {
+            assert!(general(message, &pod).chars().count() <= MAX_CHARS + 1);
+            for shorten in [innermost, scheduling, mount, probe_result] {
+                shorten(message, &pod);
+            }
+            pull(message, "web:1");
+            refusal(message);
+        });
+    }
+}
