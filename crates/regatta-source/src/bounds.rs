@@ -19,7 +19,7 @@ use std::sync::OnceLock;
 use regatta_core::{Error, Result};
 use wildmatch::WildMatch;
 
-use crate::manifests;
+use crate::{manifests, text};
 
 /// Where a link leads that stands for a submodule or a file of Git LFS.
 pub const UNFETCHED: &str = "/dev/null/not-fetched";
@@ -118,12 +118,12 @@ fn check_fetched(path: &Path) -> Result<()> {
     .hint("commit the files themselves"))
 }
 
-/// In place of [`std::fs::read`].
+/// In place of [`std::fs::read`]. It also keeps to the limit on the size of a file.
 pub fn read(file: &Path) -> std::io::Result<Vec<u8>> {
     if !admit(file) {
         return Err(std::io::Error::other("it leads out of the checkout"));
     }
-    std::fs::read(file)
+    text::load_file(file)
 }
 
 /// Where `path` ends up once its links are followed. Unlike `canonicalize`, it need not exist.

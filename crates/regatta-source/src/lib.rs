@@ -11,6 +11,7 @@ pub mod render;
 mod scalar;
 pub mod single;
 pub mod template;
+mod text;
 mod tree;
 pub mod values;
 pub mod yaml;

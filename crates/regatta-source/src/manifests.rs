@@ -1,7 +1,6 @@
 //! Reads plain manifests from a file, a folder or standard input.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use regatta_core::desired::MOST_OBJECTS;
@@ -12,8 +11,9 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::bounds;
+use crate::recipe::{CHART_FILE, KUSTOMIZATIONS};
 use crate::yaml::{self, Document};
+use crate::{bounds, text, tree};
 
 /// The path that stands for standard input.
 pub const STANDARD_INPUT: &str = "-";
@@ -21,12 +21,10 @@ pub const STANDARD_INPUT: &str = "-";
 /// The key that marks a saved plan. One that lies among the manifests is not one of them.
 pub const SAVED_PLAN: &str = "regattaPlan";
 
-const LARGEST_FILE: u64 = 64 << 20;
-
 /// Files that make their folder something other than plain manifests.
 const OTHER_FORMATS: [(&str, &str); 2] = [
-    ("kustomization", "a Kustomize folder"),
-    ("Chart", "a Helm chart"),
+    (KUSTOMIZATIONS[0], "a Kustomize folder"),
+    (CHART_FILE, "a Helm chart"),
 ];
 
 /// What could be read, and what could not. The readable objects can still be validated, so that
@@ -53,26 +51,12 @@ pub fn read(path: &Path) -> Result<Manifests> {
 
 /// The YAML or JSON documents in one file, or on standard input.
 pub fn documents(file: &Path, notes: &mut Vec<String>) -> Result<Vec<Document>> {
-    bounds::check(file)?;
-    let is_input = file == Path::new(STANDARD_INPUT);
-    let place = if is_input {
-        Place::new("(standard input)", None)
-    } else {
-        place(file)
-    };
-
-    let mut bytes = Vec::new();
-    let mut load = |source: &mut dyn Read| source.take(LARGEST_FILE + 1).read_to_end(&mut bytes);
-    let loaded = if is_input {
-        load(&mut io::stdin())
-    } else {
-        File::open(file).and_then(|mut file| load(&mut file))
-    };
-    let size = loaded.map_err(|error| unreadable(&error).at(&place))?;
-    if size as u64 > LARGEST_FILE {
-        let error = Error::new(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
-        return Err(error.at(&place).hint("split it into several files"));
+    if file != Path::new(STANDARD_INPUT) {
+        return yaml::read(&place(file).file, &tree::read(file)?, notes);
     }
+    bounds::check(file)?;
+    let place = Place::new("(standard input)", None);
+    let bytes = text::load(io::stdin()).map_err(|error| unreadable(&error).at(&place))?;
     yaml::read(&place.file, &bytes, notes)
 }
 
@@ -193,8 +177,11 @@ pub(crate) fn is_configuration(file: &Path) -> bool {
 }
 
 pub(crate) fn is_a_saved_plan(content: &[u8]) -> bool {
-    content.starts_with(b"{")
-        && serde_json::from_slice::<Value>(content).is_ok_and(|it| it.get(SAVED_PLAN).is_some())
+    let is_one = |json: &str| {
+        json.starts_with('{')
+            && serde_json::from_str::<Value>(json).is_ok_and(|it| it.get(SAVED_PLAN).is_some())
+    };
+    text::decode("", content).is_ok_and(|json| is_one(&json))
 }
 
 /// A manifest may go by the same name.
@@ -237,19 +224,37 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
         if is_no_manifest(entry.path()) {
             continue;
         }
-        let stem = entry.path().file_stem().unwrap_or_default();
-        if let Some((name, format)) = OTHER_FORMATS.iter().find(|(name, _)| stem == *name) {
-            return Err(
-                Error::new(format!("this is part of {format}, not a plain manifest"))
-                    .at(&Place::new(entry.path().display().to_string(), None))
-                    .hint(format!(
-                        "make the folder with {name}.yaml an app of its own, or move it out of this one"
-                    )),
-            );
-        }
+        check_format(entry.path())?;
         files.push(entry.into_path());
     }
     Ok(files)
+}
+
+/// Refuses the file that makes its folder a chart or a kustomization, also under a name that Helm
+/// and Kustomize would not find. A manifest may go by such a name in another letter case.
+fn check_format(file: &Path) -> Result<()> {
+    let is_a_manifest = |document: &Document| {
+        let api = document.value["apiVersion"].as_str().unwrap_or_default();
+        document.value.get("kind").is_some() && !api.starts_with("kustomize.config.k8s.io/")
+    };
+    let has_manifests =
+        || documents(file, &mut Vec::new()).is_ok_and(|read| read.iter().any(is_a_manifest));
+    let (found, stem) = (file.file_name(), file.file_stem().unwrap_or_default());
+    for (name, format) in OTHER_FORMATS {
+        let wanted = name.trim_end_matches(".yaml");
+        if !stem.eq_ignore_ascii_case(wanted) || (stem != wanted && has_manifests()) {
+            continue;
+        }
+        let is_found = |known: &&str| found == Some(known.as_ref());
+        let hint = if KUSTOMIZATIONS.iter().chain([&CHART_FILE]).any(is_found) {
+            format!("make the folder with {name} an app of its own, or move it out of this one")
+        } else {
+            format!("rename it to {name}, in just this spelling")
+        };
+        let error = Error::new(format!("this is part of {format}, not a plain manifest"));
+        return Err(error.at(&place(file)).hint(hint));
+    }
+    Ok(())
 }
 
 pub(crate) fn has_manifest_extension(file: &Path) -> bool {
@@ -268,6 +273,9 @@ fn is_a_broken_link_to_no_manifest(link: &Path) -> bool {
 }
 
 pub(crate) fn unreadable(error: &io::Error) -> Error {
+    if error.kind() == io::ErrorKind::FileTooLarge {
+        return Error::new(error.to_string()).hint("split it into several files");
+    }
     Error::new(format!("cannot read it: {error}")).hint("check the path and its permissions")
 }
 

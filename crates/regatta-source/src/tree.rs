@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
-use regatta_core::Result;
+use regatta_core::{Error, Result};
 use walkdir::WalkDir;
 
-use crate::bounds;
 use crate::manifests::{place, unreadable};
+use crate::{bounds, text};
 
 const BY_SEGMENT: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -86,7 +86,13 @@ pub(crate) fn is_hidden(inside: &Path) -> bool {
 
 pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
     bounds::check(file)?;
-    std::fs::read(file).map_err(|error| unreadable(&error).at(&place(file)))
+    bounds::read(file).map_err(|error| unreadable(&error).at(&place(file)))
+}
+
+/// As [`text::flaw`]. A pipe is left alone, as the program has used it up.
+pub(crate) fn flaw(file: &Path) -> Option<Error> {
+    let bytes = file.is_file().then(|| bounds::read(file))?.ok()?;
+    text::flaw(&place(file).file, &bytes)
 }
 
 /// The last rule that matches the path, or a folder around it, decides.

@@ -1,24 +1,33 @@
 //! Reads YAML and JSON as kubectl does, remembering the line of every field, and writes YAML.
 
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use regatta_core::origin::{Origin, Place, Trail};
 use regatta_core::path::plain;
 use regatta_core::{Error, Result};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::scalar;
+use crate::{scalar, text};
 
 /// The deepest CRDs in use nest about 40 levels.
 const DEEPEST: usize = 100;
 /// How much anchors and aliases may copy within one file, in bytes of memory, roughly.
 const MOST_COPIED: usize = 128 << 20;
 const NODE_WEIGHT: usize = 128;
+/// Keys and values in one file. Manifests have one in about 20 bytes, and reach the limit on a
+/// file's size first; `[0,0,0]` has one in two.
+const MOST_NODES: usize = 4_000_000;
+/// In bytes. After that, a comment that lacks its space is an error.
+const MOST_READ_AGAIN: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Document {
@@ -28,39 +37,61 @@ pub struct Document {
 
 /// The documents of one file, without the empty ones. Remarks that are no errors go to `notes`.
 pub fn read(file: &str, bytes: &[u8], notes: &mut Vec<String>) -> Result<Vec<Document>> {
-    let file: Arc<str> = file.into();
-    let (mut text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        let line = text
-            .split('\u{fffd}')
-            .next()
-            .map(|before| before.split('\n').count());
-        return Err(
-            Error::new(format!("the text is not valid {}", encoding.name()))
-                .at(&Place::new(file, line))
-                .hint("save the file as UTF-8"),
-        );
+    read_text(file, text::decode(file, bytes)?, notes).0
+}
+
+/// For a file whose own program has the last word on what is YAML. Only a limit is an error, and
+/// after any other mistake there are no documents.
+pub(crate) fn preview(file: &str, bytes: &[u8]) -> Result<Vec<Document>> {
+    let read = text::decode(file, bytes).map(|text| read_text(file, text, &mut Vec::new()));
+    match read {
+        Ok((documents @ Ok(_), _) | (documents, Some(Obstacle::Limit))) => documents,
+        _ => Ok(Vec::new()),
     }
+}
+
+fn read_text(
+    file: &str,
+    mut text: Cow<str>,
+    notes: &mut Vec<String>,
+) -> (Result<Vec<Document>>, Option<Obstacle>) {
     // kubectl ends every line, so a block of text at the end of a file ends with a newline too.
     if !text.ends_with('\n') {
         text.to_mut().push('\n');
     }
-    let mut documents = Vec::new();
-    for (lines_before, part) in parts(&text) {
-        let mut reader = Reader {
-            parser: Parser::new_from_str(part),
-            file: Arc::clone(&file),
-            lines_before,
-            line: lines_before + 1,
-            lines: Vec::new(),
-            anchors: HashMap::new(),
-            weight: 0,
-            copied: 0,
-            notes,
-        };
-        reader.documents(&mut documents)?;
+    let mut reader = Reader::new(file);
+    let mut documents = reader.all(&text);
+    let apart;
+    if reader.obstacle == Some(Obstacle::CloseComment) {
+        apart = with_comments_apart(&text);
+        reader = Reader::new(file);
+        documents = reader.all(&apart);
     }
-    Ok(documents)
+    notes.append(&mut reader.notes);
+    let explained = |error| {
+        let cause = text::no_break_after_a_key(file, &text);
+        cause.into_iter().fold(error, Error::and)
+    };
+    (documents.map_err(explained), reader.obstacle)
+}
+
+/// Puts a space before each comment that lacks one, as in `"x"# note`, which kubectl allows and
+/// the parser does not. Only the parser can tell such a comment, and it stops at the first.
+pub(crate) fn with_comments_apart(text: &str) -> String {
+    let mut text = text.to_owned();
+    for _ in 0..(MOST_READ_AGAIN / text.len().max(1)).max(1) {
+        let error = Parser::new_from_str(&text).find_map(Result::err);
+        let close = error.filter(is_a_close_comment);
+        match close.and_then(|error| error.marker().byte_offset()) {
+            Some(at) if text.is_char_boundary(at) => text.insert(at, ' '),
+            _ => break,
+        }
+    }
+    text
+}
+
+fn is_a_close_comment(error: &ScanError) -> bool {
+    matches!(error.kind(), ErrorKind::CommentNotSeparated)
 }
 
 /// One document, which [`read`] and kubectl both read back as the same value.
@@ -76,7 +107,10 @@ fn parts(text: &str) -> Vec<(usize, &str)> {
     }
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let (mut parts, mut start, mut lines) = (Vec::new(), 0, 0);
-    while let Some(parsed) = stream.next() {
+    // So many are refused once they are read.
+    while parts.len() <= MOST_NODES
+        && let Some(parsed) = stream.next()
+    {
         if parsed.is_err() {
             return vec![(0, text)];
         }
@@ -98,7 +132,16 @@ struct Reader<'a> {
     /// Of all nodes so far.
     weight: usize,
     copied: usize,
-    notes: &'a mut Vec<String>,
+    nodes: usize,
+    notes: Vec<String>,
+    obstacle: Option<Obstacle>,
+}
+
+/// What a reader stopped at, unless it was a plain mistake.
+#[derive(Clone, Copy, PartialEq)]
+enum Obstacle {
+    CloseComment,
+    Limit,
 }
 
 struct Anchored {
@@ -107,6 +150,31 @@ struct Anchored {
 }
 
 impl<'a> Reader<'a> {
+    fn new(file: &str) -> Self {
+        Self {
+            parser: Parser::new_from_str(""),
+            file: file.into(),
+            lines_before: 0,
+            line: 1,
+            lines: Vec::new(),
+            anchors: HashMap::new(),
+            weight: 0,
+            copied: 0,
+            nodes: 0,
+            notes: Vec::new(),
+            obstacle: None,
+        }
+    }
+
+    fn all(&mut self, text: &'a str) -> Result<Vec<Document>> {
+        let mut documents = Vec::new();
+        for (lines_before, part) in parts(text) {
+            (self.parser, self.lines_before) = (Parser::new_from_str(part), lines_before);
+            self.documents(&mut documents)?;
+        }
+        Ok(documents)
+    }
+
     fn documents(&mut self, documents: &mut Vec<Document>) -> Result<()> {
         loop {
             match self.next()? {
@@ -133,6 +201,11 @@ impl<'a> Reader<'a> {
             }
             Some(Err(error)) => {
                 self.line = self.lines_before + error.marker().line();
+                // The parser looks ahead, and may reach its own, higher limit first.
+                if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+                    self.check_depth(usize::MAX)?;
+                }
+                self.obstacle = is_a_close_comment(&error).then_some(Obstacle::CloseComment);
                 Err(self
                     .error(format!("this is not valid YAML: {}", error.info()))
                     .hint("check the quotes and the indentation, which must be plain spaces"))
@@ -144,7 +217,7 @@ impl<'a> Reader<'a> {
     fn node(&mut self, event: Event<'a>, trail: Trail, depth: usize) -> Result<Value> {
         let (anchor, weight_before) = (event.anchor_id(), self.weight);
         self.check_depth(depth)?;
-        self.weight += NODE_WEIGHT;
+        self.count_node()?;
         let value = match event {
             Event::Scalar {
                 value, style, tag, ..
@@ -214,6 +287,12 @@ impl<'a> Reader<'a> {
                 continue;
             }
             let line = self.line;
+            // To YAML this is the start of a key, which would silently end up in the wrong map.
+            if let Some((key, ScalarStyle::Plain { .. })) = event.scalar()
+                && let Some(problem) = key.chars().next().and_then(text::wrong_indentation)
+            {
+                return Err(self.error(problem).hint(text::PLAIN_SPACES));
+            }
             let key = match self.node(event, trail, depth + 1)? {
                 Value::String(key) => key,
                 key @ (Value::Bool(_) | Value::Number(_)) => plain(&key),
@@ -274,6 +353,18 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
+    fn count_node(&mut self) -> Result<()> {
+        self.weight += NODE_WEIGHT;
+        self.nodes += 1;
+        if self.nodes > MOST_NODES {
+            let millions = MOST_NODES / 1_000_000;
+            let error =
+                self.past_a_limit(format!("it has over {millions} million keys and values"));
+            return Err(error.hint("split it into several files"));
+        }
+        Ok(())
+    }
+
     fn copy(&mut self, weight: usize) -> Result<()> {
         self.copied += weight;
         if self.copied > MOST_COPIED {
@@ -282,17 +373,22 @@ impl<'a> Reader<'a> {
                 MOST_COPIED >> 20
             );
             return Err(self
-                .error(message)
+                .past_a_limit(message)
                 .hint("look for aliases of values that hold aliases"));
         }
         Ok(())
     }
 
-    fn check_depth(&self, depth: usize) -> Result<()> {
+    fn check_depth(&mut self, depth: usize) -> Result<()> {
         if depth > DEEPEST {
-            return Err(self.error(format!("values are nested over {DEEPEST} levels deep")));
+            return Err(self.past_a_limit(format!("values are nested over {DEEPEST} levels deep")));
         }
         Ok(())
+    }
+
+    fn past_a_limit(&mut self, message: String) -> Error {
+        self.obstacle = Some(Obstacle::Limit);
+        self.error(message)
     }
 
     fn place(&self) -> Place {
@@ -311,124 +407,4 @@ fn height(value: &Value) -> usize {
         _ => None,
     };
     tallest.map_or(0, |height| height + 1)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fmt::Write;
-
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-    use serde_json::json;
-
-    use super::*;
-
-    fn values(bytes: impl AsRef<[u8]>) -> Result<Vec<Value>, String> {
-        let documents =
-            read("f", bytes.as_ref(), &mut Vec::new()).map_err(|error| error.to_string())?;
-        Ok(documents
-            .into_iter()
-            .map(|document| document.value)
-            .collect())
-    }
-
-    #[test]
-    fn empty_documents_are_dropped() {
-        assert_eq!(
-            values("---\n# note\n---\na: 1\n---\n"),
-            Ok(vec![json!({"a": 1})])
-        );
-    }
-
-    #[test]
-    fn a_file_reads_the_same_however_it_was_saved() {
-        let clean = "a: é\nb: |\n  one\n  two\n";
-        let utf16: Vec<u8> = format!("\u{feff}{clean}")
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect();
-        assert_eq!(
-            values(format!("\u{feff}{}", clean.replace('\n', "\r\n"))),
-            values(clean)
-        );
-        assert_eq!(values(utf16), values(clean));
-        assert_eq!(
-            values(b"a: 1\nb: caf\xe9\n"),
-            Err("f:2: the text is not valid UTF-8".into())
-        );
-    }
-
-    #[test]
-    fn json_objects_may_follow_each_other() {
-        let text = "{\n\t\"a\": \"\\ud83d\\ude00\\/\"\n}\n{\"b\": 1}";
-        assert_eq!(values(text), Ok(vec![json!({"a": "😀/"}), json!({"b": 1})]));
-    }
-
-    #[test]
-    fn merged_keys_can_be_overridden() {
-        let read = values("a: &a {x: 1, z: 1}\nb:\n  <<: *a\n  x: 2\n").unwrap();
-        assert_eq!(read[0]["b"], json!({"x": 2, "z": 1}));
-    }
-
-    #[test]
-    fn a_missing_separator_is_an_error_and_not_a_lost_object() {
-        assert_eq!(
-            values("kind: A\nkind: B\n"),
-            Err("f:2: `kind` appears twice in one document".into())
-        );
-    }
-
-    #[test]
-    fn a_field_knows_its_line() {
-        let documents = read(
-            "f",
-            b"a: 1\n---\nspec:\n  list:\n  - x: 1\n    z: 2\n",
-            &mut Vec::new(),
-        )
-        .unwrap();
-        let place = |path: &str| {
-            documents[1]
-                .origin
-                .within(&path.parse().unwrap())
-                .place()
-                .to_string()
-        };
-        assert_eq!(
-            [place("spec.list[0].z"), place("spec.list[0].absent")],
-            ["f:6", "f:5"]
-        );
-    }
-
-    #[test]
-    fn aliases_that_multiply_and_deep_nesting_are_refused() {
-        let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
-        for level in 1..12 {
-            let copies = vec![format!("*a{}", level - 1); 8].join(", ");
-            writeln!(bomb, "a{level}: &a{level} [{copies}]").unwrap();
-        }
-        assert!(
-            values(bomb)
-                .unwrap_err()
-                .contains("aliases in this file expand")
-        );
-        assert!(
-            values("[".repeat(200) + &"]".repeat(200))
-                .unwrap_err()
-                .contains("nested over")
-        );
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 5000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn written_text_reads_back_as_the_same_text(
-            text in "(y|no|On|~|<<|=|0|7|9|_|x|o|b|e|\\.|-|\\+|:| |\t|\n|\r|#|'|\"|é|\u{85}|\u{1b}|[a-z ]{60}){0,5}",
-        ) {
-            let value = json!({"key": text, "list": [text], "map": {text.clone(): 1}});
-            prop_assert_eq!(values(write(&value).unwrap()), Ok(vec![value]));
-        }
-    }
 }

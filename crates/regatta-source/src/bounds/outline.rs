@@ -10,7 +10,7 @@ use granit_parser::{Event, Parser};
 use regatta_core::origin::Place;
 use regatta_core::{Error, Result};
 
-use crate::{manifests, tree, yaml};
+use crate::{manifests, text, tree, yaml};
 
 #[derive(Clone)]
 pub(super) enum Node {
@@ -38,7 +38,7 @@ pub(super) fn read(file: &Path) -> Result<Node> {
         .at(&Place::new(name.clone(), line))
         .hint("write it as plain YAML")
     };
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = yaml::with_comments_apart(&text::decode(&name, &bytes)?);
     // Parsers in Go end a line, and so a comment, at these.
     if text.contains(['\u{85}', '\u{2028}', '\u{2029}']) {
         return Err(unclear("it has a line end of Unicode's", None));

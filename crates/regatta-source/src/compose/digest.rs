@@ -1,5 +1,7 @@
 //! A digest of a Compose project that is the same in every checkout.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use regatta_core::Result;
@@ -9,8 +11,9 @@ use serde_json::Value;
 
 use super::program::Program;
 use super::{Files, Options};
+use crate::text::LARGEST_FILE;
 use crate::tree::{self, Dialect};
-use crate::{bounds, yaml};
+use crate::{bounds, manifests, yaml};
 
 /// Of the project with its variables filled in, the files that it ships, and its build contexts.
 pub(crate) fn digest(files: &Files, options: &Options) -> Result<Digest> {
@@ -75,7 +78,9 @@ fn local_files<'a>(project: &'a Value, folder: &Path) -> Vec<&'a str> {
 /// What is not there, such as a context in a repository, is told by its name in the project.
 fn add(digester: &mut Digester, path: &Path, dialect: Dialect) -> Result<()> {
     if path.is_file() {
-        digester.digest(Digest::of_bytes(&tree::read(path)?));
+        bounds::check(path)?;
+        add_in_parts(digester, path)
+            .map_err(|error| manifests::unreadable(&error).at(&manifests::place(path)))?;
     } else if path.is_dir() {
         for file in tree::files(path, dialect)? {
             digester.text(&file.to_string_lossy());
@@ -86,4 +91,16 @@ fn add(digester: &mut Digester, path: &Path, dialect: Dialect) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A file of a build's context may have any size.
+fn add_in_parts(digester: &mut Digester, file: &Path) -> io::Result<()> {
+    let file = File::open(file)?;
+    loop {
+        let part = crate::text::load((&file).take(LARGEST_FILE))?;
+        digester.digest(Digest::of_bytes(&part));
+        if (part.len() as u64) < LARGEST_FILE {
+            return Ok(());
+        }
+    }
 }

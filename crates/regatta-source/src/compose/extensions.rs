@@ -149,12 +149,8 @@ fn caddy(value: &Value, folder: &Path) -> Result<String> {
     }
     let bytes = crate::bounds::read(&folder.join(written))
         .map_err(|error| Error::new(format!("cannot read {written}: {error}")))?;
-    Ok(encoding_rs::UTF_8
-        .decode(&bytes)
-        .0
-        .replace("\r\n", "\n")
-        .trim()
-        .to_owned())
+    let config = crate::text::decode(written, &bytes)?;
+    Ok(config.replace("\r\n", "\n").trim().to_owned())
 }
 
 fn hook(value: &Value) -> Result<Value> {
@@ -229,5 +225,34 @@ mod tests {
         ] {
             assert!(ports(&[port]).is_err(), "{port}");
         }
+    }
+
+    #[test]
+    fn any_route_reads_back_from_its_settled_form() {
+        let origin = Origin::named("compose.yaml");
+        let context = Context {
+            app: "shop",
+            service: "web",
+            domain: Some("example.com"),
+            folder: Path::new(""),
+            origin: &origin,
+        };
+        let settled = |written: &str| {
+            let mut service = json!({});
+            add_port(&mut service, written, &context)
+                .ok()
+                .map(|()| service)
+        };
+        let valid = ["*.Shop.test:8080/HTTP", "80", "[::1]:53:5353/udp@host"];
+        regatta_fuzz::mutate(&valid, |written| {
+            let Some(service) = settled(written) else {
+                return;
+            };
+            if let Some(route) = service["x-ports"][0].as_str() {
+                // It goes into a Caddyfile as it is.
+                assert!(!route.contains([' ', '\n', '{', '}', '"']));
+                assert_eq!(settled(route).as_ref(), Some(&service));
+            }
+        });
     }
 }

@@ -4,6 +4,7 @@ mod digest;
 mod extensions;
 mod forms;
 mod program;
+mod screening;
 mod shipping;
 mod variables;
 mod views;

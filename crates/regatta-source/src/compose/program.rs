@@ -8,7 +8,7 @@ use regatta_core::origin::Place;
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
-use super::{Options, Variables, variables};
+use super::{Options, Variables, screening, variables};
 use crate::program::{self, Scratch};
 use crate::{bounds, manifests};
 
@@ -185,6 +185,7 @@ impl Program {
     ) -> Result<Printed> {
         bounds::compose::check(&self.files.paths, &self.env_files)
             .map_err(|error| error.at(&self.files.place()))?;
+        screening::check(&self.files, &self.env_files)?;
         let input_text = input.map(Value::to_string).unwrap_or_default();
         self.complete(&input_text, |program, start| {
             let mut command = bounds::compose::command(program);
@@ -247,7 +248,8 @@ impl Program {
             }
             let printed = [String::from_utf8_lossy(&ran.stdout).as_ref(), &warnings].join("\n");
             let last = program::last_words(&self.variables.mask().text(&printed));
-            return Err(Error::new(format!("Compose says: {last}")).at(&self.files.place()));
+            let refusal = Error::new(format!("Compose says: {last}")).at(&self.files.place());
+            return Err(screening::explain(refusal, &self.files));
         }
         Err(
             Error::new("a Compose file needs Docker Compose, which is not installed")

@@ -252,4 +252,23 @@ mod tests {
             .collect();
         assert_eq!(paths, ["environment.URL"]);
     }
+
+    #[test]
+    fn any_text_names_only_variables_that_are_in_it() {
+        let valid = [
+            "a$$B ${DB_PASSWORD:-x} $TOKEN_2",
+            r#"msg="The \"KEY\" variable is not set.""#,
+            "export A='b' # c",
+        ];
+        let folder = crate::tree::planted(&[]);
+        regatta_fuzz::mutate(&valid, |written| {
+            folder.write(".env", written).unwrap();
+            let found = setting("A", folder.path(), &[])
+                .into_iter()
+                .chain(unset(written));
+            assert!(found.into_iter().all(|name| written.contains(&name)));
+            let names = secrets_in(&json!({"command": written}));
+            assert!(names.iter().all(|name| name.chars().all(is_in_a_name)));
+        });
+    }
 }

@@ -188,3 +188,25 @@ fn failed(message: &str) -> Error {
         "give the target the label, or set `helm.disablePreProcess` if `${` is no template here",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_template_is_translated_or_refused() {
+        let context = json!({"ClusterLabels": {"env": "prod"}});
+        let valid = [
+            r#"{a} ${ .ClusterLabels.env | default "}" } ${- /* } */ -}${ $.ClusterLabels.b }"#,
+            r"${ if eq `}` '\'' }{{ randInt 1 2 }}${ end }",
+        ];
+        regatta_fuzz::mutate(&valid, |template| {
+            crate::render::habits::Habits::of_text(template);
+            is_written_bare(template);
+            let translated = translate(template, &context);
+            assert!(translated.is_ok() || template.contains(OPENING));
+            let name = super::super::layout::name(template);
+            assert!((1..=53).contains(&name.len()) && !name.starts_with('-'));
+        });
+    }
+}

@@ -16,7 +16,7 @@ use crate::recipe::Source;
 use crate::render::memo::Memo;
 use crate::template::{Reference, SECRETS};
 use crate::values::{self, Values};
-use crate::{bounds, manifests};
+use crate::{bounds, manifests, text};
 
 #[derive(Default)]
 pub struct Inputs {
@@ -145,14 +145,12 @@ fn text_of(file: &Path) -> Result<String, Remedy> {
             "take it from `env`, since {shown} leads out of the checkout"
         ));
     }
-    let bytes = match std::fs::read(file) {
+    let bytes = match bounds::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.map_err(|error| format!("make {shown} readable: {error}"))?,
     };
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        return Err(format!("encode {shown} as base64, since it is not text"));
-    }
+    let text = text::decode("", &bytes)
+        .map_err(|_| format!("save {shown} as UTF-8, or encode it as base64 if it is not text"))?;
     let line = text.trim_end_matches(['\r', '\n']);
     Ok(if line.contains('\n') { &text } else { line }.to_owned())
 }

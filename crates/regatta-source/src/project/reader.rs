@@ -90,7 +90,7 @@ fn has_name(file: &Path, names: &[&str]) -> bool {
 /// Told from the lines, since it may be a large file of manifests, or one with a mistake in it.
 fn top_level_keys(file: &Path) -> Option<Vec<String>> {
     const LARGEST: u64 = 16 << 20;
-    if file.metadata().ok()?.len() > LARGEST {
+    if file.metadata().ok()?.len() > LARGEST && !manifests::is_configuration(file) {
         return None;
     }
     let bytes = bounds::read(file).unwrap_or_default();

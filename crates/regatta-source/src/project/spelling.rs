@@ -12,7 +12,7 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use crate::yaml::{self, Document};
-use crate::{manifests, scalar, tree};
+use crate::{manifests, scalar, text, tree};
 
 #[derive(Default)]
 pub(super) struct Spellings {
@@ -27,7 +27,10 @@ impl Spellings {
         let place = manifests::place(file);
         let typed = only(manifests::documents(file, &mut Vec::new())?, &place)?;
         let bytes = tree::read(file)?;
-        let text = quoted(&encoding_rs::UTF_8.decode(&bytes).0);
+        let text = quoted(&yaml::with_comments_apart(&text::decode(
+            &place.file,
+            &bytes,
+        )?));
         let name = &typed.origin.place().file;
         let document = only(yaml::read(name, text.as_bytes(), notes)?, &place)?;
         let spellings = Self {

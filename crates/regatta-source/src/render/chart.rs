@@ -30,6 +30,9 @@ pub(super) struct Prepared {
     /// What errors call it.
     shown: PathBuf,
     files: Files,
+    /// They are shown only if Helm fails.
+    flaws: Vec<Error>,
+    notes: Vec<String>,
 }
 
 enum Files {
@@ -61,13 +64,16 @@ impl Prepared {
             }
         };
         let templates = (package.0.iter()).filter(|(file, _)| !file.ends_with("README.md"));
+        let shown = shown(chart);
         Ok(Self {
             digest: package.digest(),
             habits: templates
                 .map(|(_, content)| Habits::of_text(&String::from_utf8_lossy(content)))
                 .collect(),
             api_versions: package.api_versions(),
-            shown: shown(chart),
+            flaws: package.flaws(&shown),
+            notes: package.remarks(&shown),
+            shown,
             files,
         })
     }
@@ -97,9 +103,15 @@ impl Prepared {
             Files::Copied(copy) => copy.path(),
         };
         let printed = template.run(path);
-        let printed = printed.map_err(|error| error.at(&manifests::place(&self.shown)))?;
+        let printed = printed.map_err(|error| {
+            let refusal = error.at(&manifests::place(&self.shown));
+            self.flaws.iter().cloned().fold(refusal, Error::and)
+        })?;
 
-        let mut written = Written::default();
+        let mut written = Written {
+            notes: self.notes.clone(),
+            ..Written::default()
+        };
         for part in format!("\n{printed}")
             .split_inclusive(&format!("\n{HEADER}"))
             .skip(1)

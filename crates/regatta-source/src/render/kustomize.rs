@@ -1,15 +1,16 @@
 //! Runs Kustomize on a folder.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use regatta_core::origin::{Origin, Place};
 use regatta_core::{Error, Result};
 
-use crate::bounds;
 use crate::manifests::{self, Written};
 use crate::program::{self, Turn};
 use crate::recipe::KUSTOMIZATIONS;
 use crate::yaml::{self, Document};
+use crate::{bounds, tree};
 
 const PROGRAMS: [(&str, &str); 2] = [("kustomize", "build"), ("kubectl", "kustomize")];
 
@@ -42,7 +43,8 @@ pub(super) fn build(folder: &Path, place: &Place) -> Result<Vec<Document>> {
         };
         if !ran.status.success() {
             let words = program::last_words(&String::from_utf8_lossy(&ran.stderr));
-            return Err(Error::new(format!("Kustomize says: {words}")).at(place));
+            let refusal = Error::new(format!("Kustomize says: {words}")).at(place);
+            return Err(flaws(&folder, &words).fold(refusal, Error::and));
         }
         let mut documents = yaml::read("Kustomize's output", &ran.stdout, &mut Vec::new())?;
         for document in &mut documents {
@@ -55,4 +57,11 @@ pub(super) fn build(folder: &Path, place: &Place) -> Result<Vec<Document>> {
             .at(place)
             .hint("install either: https://kubectl.docs.kubernetes.io/installation/kustomize/"),
     )
+}
+
+/// Of the kustomization, and of the files that Kustomize's `words` name.
+fn flaws(folder: &Path, words: &str) -> impl Iterator<Item = Error> {
+    let quoted = words.split('\'').skip(1).step_by(2);
+    let names: BTreeSet<&str> = quoted.chain(KUSTOMIZATIONS).collect();
+    (names.into_iter()).filter_map(|name| tree::flaw(&folder.join(name)))
 }

@@ -15,8 +15,10 @@ use crate::recipe::CHART_FILE;
 use crate::tree::{self, Dialect};
 use crate::{values, yaml};
 
+const VALUES_FILE: &str = "values.yaml";
 /// Helm's own limit on an unpacked chart.
 const LARGEST: u64 = 100 << 20;
+const ARCHIVE_HEADER: u64 = 512;
 /// Of charts within charts.
 pub(super) const DEEPEST: usize = 20;
 
@@ -35,13 +37,14 @@ pub(super) struct Dependency {
 impl Package {
     /// Of a folder, only the files that `counts`.
     pub fn read(path: &Path, counts: impl Fn(&PathBuf) -> bool) -> Result<Self> {
-        let mut package = Self::default();
-        let mut add = |file: PathBuf, content| {
-            let added = package.add(file, content, 0);
+        let (mut package, mut room) = (Self::default(), LARGEST);
+        let mut add = |file: PathBuf, content: Vec<u8>| {
+            let added = take_up(&mut room, content.len() as u64)
+                .and_then(|()| package.add(file, content, 0, &mut room));
             added.map_err(|error| {
                 Error::new(format!("cannot unpack the chart: {error}"))
                     .at(&manifests::place(path))
-                    .hint("make its archives with `helm package`")
+                    .hint("make its archives with `helm package`, and list other large files in .helmignore")
             })
         };
         if path.is_dir() {
@@ -65,7 +68,13 @@ impl Package {
     }
 
     /// The empty path is that of the whole chart's archive.
-    fn add(&mut self, file: PathBuf, content: Vec<u8>, depth: usize) -> io::Result<()> {
+    fn add(
+        &mut self,
+        file: PathBuf,
+        content: Vec<u8>,
+        depth: usize,
+        room: &mut u64,
+    ) -> io::Result<()> {
         let is_subchart = file.extension().is_some_and(|it| it == "tgz")
             && file
                 .parent()
@@ -77,9 +86,12 @@ impl Package {
         if depth > DEEPEST {
             return Err(io::Error::other("its subcharts are nested too deeply"));
         }
-        let mut archive = tar::Archive::new(GzDecoder::new(&content[..]).take(LARGEST));
+        // The names of its entries are read before they can be counted.
+        let mut archive = tar::Archive::new(GzDecoder::new(&content[..]).take(2 * LARGEST));
         for entry in archive.entries()? {
             let mut entry = entry?;
+            let header = ARCHIVE_HEADER + entry.path_bytes().len() as u64;
+            take_up(room, entry.size().saturating_add(header))?;
             // All of it is in one folder, which is named after the chart.
             let inside: PathBuf = entry.path()?.components().skip(1).collect();
             if !inside
@@ -91,7 +103,12 @@ impl Package {
             if entry.header().entry_type().is_file() && inside != Path::new("") {
                 let mut content = Vec::new();
                 entry.read_to_end(&mut content)?;
-                self.add(file.with_extension("").join(inside), content, depth + 1)?;
+                self.add(
+                    file.with_extension("").join(inside),
+                    content,
+                    depth + 1,
+                    room,
+                )?;
             }
         }
         Ok(())
@@ -105,6 +122,57 @@ impl Package {
                 .digest(Digest::of_bytes(content));
         }
         digester.finish()
+    }
+
+    /// What Helm may trip over in the way that the files were saved.
+    pub fn flaws(&self, shown: &Path) -> Vec<Error> {
+        let flaw = |(file, content): (&PathBuf, &Vec<u8>)| {
+            let name = manifests::place(&shown.join(file)).file;
+            let is_a_template = file.parent()?.iter().any(|folder| folder == "templates");
+            if file.ends_with(CHART_FILE) {
+                return crate::text::flaw(&name, content);
+            }
+            if !(is_a_template || file.ends_with(VALUES_FILE)) {
+                return None;
+            }
+            // The tabs in a template need not be in what it renders.
+            let in_its_lines = || crate::text::flaw(&name, content).filter(|_| !is_a_template);
+            let in_its_bytes = crate::text::check_utf_8(&name, content, "Helm").err();
+            in_its_bytes.or_else(in_its_lines)
+        };
+        self.0.iter().filter_map(flaw).collect()
+    }
+
+    /// What Helm misreads or passes over without a word.
+    pub fn remarks(&self, shown: &Path) -> Vec<String> {
+        let name = |file: &Path| manifests::place(&shown.join(file)).file;
+        let misread = [CHART_FILE, VALUES_FILE].into_iter().filter_map(|file| {
+            let text = String::from_utf8_lossy(self.0.get(Path::new(file))?);
+            let line = 1 + text.lines().position(|it| it.starts_with('\u{a0}'))?;
+            let (name, problem) = (
+                name(file.as_ref()),
+                crate::text::wrong_indentation('\u{a0}')?,
+            );
+            Some(format!(
+                "{name}:{line}: {problem}, which Helm takes for part of the key"
+            ))
+        });
+        let passed_over = self.misnamed_values().map(|file| {
+            let name = name(file);
+            format!("{name}: Helm takes a chart's defaults only from {VALUES_FILE}, in just this spelling")
+        });
+        misread.chain(passed_over).collect()
+    }
+
+    /// A file that was likely meant as the chart's defaults.
+    fn misnamed_values(&self) -> Option<&PathBuf> {
+        let is_alike = |file: &&PathBuf| {
+            let stem = file.with_extension("");
+            stem.as_os_str().eq_ignore_ascii_case("values")
+                && manifests::has_manifest_extension(file)
+        };
+        let has_none = !self.0.contains_key(Path::new(VALUES_FILE));
+        self.0.keys().find(is_alike).filter(|_| has_none)
     }
 
     /// The dependencies that are not in `charts/`.
@@ -174,6 +242,13 @@ impl Package {
             .and_then(|content| values::parse("", content).ok());
         parsed.map(Value::from).unwrap_or_default()
     }
+}
+
+/// All archives in a chart share one limit, or each level of them would multiply it.
+fn take_up(room: &mut u64, size: u64) -> io::Result<()> {
+    let too_large = || io::Error::other(format!("it is larger than {} MiB", LARGEST >> 20));
+    *room = room.checked_sub(size).ok_or_else(too_large)?;
+    Ok(())
 }
 
 fn is_a_definition(file: &Path) -> bool {

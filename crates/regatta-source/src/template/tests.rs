@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
@@ -145,8 +146,21 @@ fn it_tells_what_it_refers_to() {
     assert_eq!(dotted, ["vars.a", "secrets.b", "target"]);
 }
 
+#[test]
+fn any_mutation_is_filled_in_or_refused_and_survives_being_escaped() {
+    let valid = [
+        "a ${{ target.labels.env }}-${{ {'k': {'l': r'\\'}}.k.l + \"}}\" + '''é''' }} $${{ b }}",
+        "${{ objects.Service[target.name].spec.ports[0].port }}:${{ secrets['db'] }}",
+    ];
+    regatta_fuzz::mutate(&valid, |text| {
+        let error = filled(text.into()).err().map(|error| error.to_string());
+        assert!(!error.unwrap_or_default().contains("hunter22"));
+        assert_eq!(filled(text.replace("${{", "$${{").into()), Ok(text.into()));
+    });
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn any_text_survives_being_escaped_and_none_panics(parts in prop::collection::vec(

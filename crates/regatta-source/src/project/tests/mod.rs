@@ -1,6 +1,7 @@
 //! Projects in temporary folders, read as the command line reads them.
 
 mod drafts;
+mod fuzz;
 mod mistakes;
 mod recipes;
 mod structure;
