@@ -96,7 +96,7 @@ impl Task {
                 config,
             } => {
                 let image = images::reference(engine(host), name, pin).await?;
-                scratch::try_routes(engine(host), app, &image, &config.caddyfile).await
+                scratch::try_routes(engine(host), app, &image, &config.caddyfile()).await
             }
             Self::Routes { host, config } => route(engine(host), *host, app, config).await,
             Self::RemoveService { name, containers } => {
@@ -124,7 +124,7 @@ async fn route(engine: &Engine, host: usize, app: &str, config: &proxy::Config) 
     let replicas = Container::replicas(engine, host, &listed, app).await?;
     let serving = |service: &str| routable(&replicas, app, host, service);
     proxy::install(engine, app, config, serving).await?;
-    if config.caddyfile.is_empty() {
+    if config.caddyfile().is_empty() {
         proxy::remove_if_idle(engine, app).await?;
     }
     Ok(())

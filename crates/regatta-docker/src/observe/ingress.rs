@@ -68,7 +68,7 @@ impl Observer<'_> {
         }
         let checks = all
             .iter_mut()
-            .filter(|ingress| !ingress.config.caddyfile.is_empty())
+            .filter(|ingress| !ingress.config.caddyfile().is_empty())
             .map(|ingress| self.check(ingress, courses));
         for error in futures::future::join_all(checks)
             .await
@@ -123,7 +123,7 @@ impl Observer<'_> {
             &self.holdings[ingress.host].proxy,
         );
         if let Some(live) = live.as_ref().filter(|live| live.is_running()) {
-            if live.caddyfile() == ingress.config.caddyfile {
+            if live.caddyfile() == ingress.config.caddyfile() {
                 return Ok(());
             }
             return proxy::check(&host.engine, self.release.app(), &ingress.config).await;
@@ -213,7 +213,7 @@ impl Observer<'_> {
         let live = self.holdings[ingress.host].proxy.as_ref();
         let network = ingress_network(self.release.app());
         let has_nothing_to_remove = live.is_none_or(|it| it.is_running() || it.files.is_empty());
-        if ingress.config.caddyfile.is_empty() && has_nothing_to_remove {
+        if ingress.config.caddyfile().is_empty() && has_nothing_to_remove {
             return Ok(None);
         }
         let (gap, note) = match live {
@@ -263,8 +263,8 @@ impl Observer<'_> {
         let Ingress { host, config, .. } = ingress;
         let live = self.holdings[*host].proxy.as_ref();
         let old = live.map_or("", proxy::Live::caddyfile);
-        let (gap, note) = if old != config.caddyfile {
-            let gap = differs("caddyfile", &abridged(old), &abridged(&config.caddyfile));
+        let (gap, note) = if old != config.caddyfile() {
+            let gap = differs("caddyfile", &abridged(old), &abridged(&config.caddyfile()));
             (gap, live.map(|_| RELOAD))
         } else if let Some(key) = self.misdirected(ingress, courses) {
             (
@@ -276,7 +276,7 @@ impl Observer<'_> {
         } else {
             return Ok(None);
         };
-        let is_checked = config.caddyfile.is_empty() || live.is_some_and(proxy::Live::is_running);
+        let is_checked = config.caddyfile().is_empty() || live.is_some_and(proxy::Live::is_running);
         let pending = Pending {
             trial: if is_checked {
                 Trial::Passed

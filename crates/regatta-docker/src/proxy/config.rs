@@ -40,7 +40,10 @@ pub struct Upstream {
 /// What one host's proxy does for one app.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    pub caddyfile: String,
+    /// The site of each route, by its key. In that order, a route changes hands without a reload.
+    routes: BTreeMap<String, String>,
+    /// What comes from `x-caddy`.
+    custom: String,
     /// By the name of their files. A route's are named after its address and not its service, so
     /// that a change of port or of service needs no reload.
     pub upstreams: BTreeMap<String, Upstream>,
@@ -79,6 +82,11 @@ impl Upstream {
 }
 
 impl Config {
+    pub fn caddyfile(&self) -> String {
+        let parts = self.routes.values().chain([&self.custom]);
+        parts.map(String::as_str).collect()
+    }
+
     /// `replicas` says how many of a service the host has.
     pub fn add(
         &mut self,
@@ -95,23 +103,24 @@ impl Config {
                 return Err(Error::new(message).hint("give each route a hostname of its own"));
             }
             check_wildcards(&format!("{scheme}://{hostname}"))?;
-            let slots = self.upstream(app, key, name, port, replicas(name).unwrap_or(0));
-            let _ = writeln!(self.caddyfile, "{scheme}://{hostname} {{");
+            let slots = self.upstream(app, key.clone(), name, port, replicas(name).unwrap_or(0));
+            let site = self.routes.entry(key).or_default();
+            let _ = writeln!(site, "{scheme}://{hostname} {{");
             if scheme == "https" && is_private(hostname) {
-                self.caddyfile += "\ttls internal\n";
+                *site += "\ttls internal\n";
             }
-            let _ = writeln!(self.caddyfile, "\treverse_proxy {slots} {TUNING}\n}}");
+            let _ = writeln!(site, "\treverse_proxy {slots} {TUNING}\n}}");
         }
         let written = text(&service.spec()["x-caddy"]);
         check_wildcards(written)?;
         for line in written.lines() {
             let expanded = self.expand(app, service, line, replicas)?;
-            self.caddyfile += &expanded;
+            self.custom += &expanded;
             let line = line.trim();
             if line.starts_with("reverse_proxy") && line.ends_with("}}") {
-                let _ = write!(self.caddyfile, " {TUNING}");
+                let _ = write!(self.custom, " {TUNING}");
             }
-            self.caddyfile.push('\n');
+            self.custom.push('\n');
         }
         Ok(())
     }
@@ -259,7 +268,7 @@ mod tests {
         let caddyfile = |route: &str, replicas| {
             config(json!({"x-ports": [route]}), replicas)
                 .unwrap()
-                .caddyfile
+                .caddyfile()
         };
         assert_eq!(
             caddyfile("a.test:80/http", 1),

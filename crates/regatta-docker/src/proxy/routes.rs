@@ -90,7 +90,7 @@ pub async fn check(engine: &Engine, app: &str, config: &Config) -> Result<()> {
     addresses?;
     let renewal = format!("pull a newer image for the proxy, remove {NAME}, and apply again");
     version.map_err(|error| error.hint(renewal))?;
-    let caddyfile = File::plain(CADDYFILE.to_owned(), config.caddyfile.as_str());
+    let caddyfile = File::plain(CADDYFILE.to_owned(), config.caddyfile());
     let checked = run_on(engine, CHECK, app, "/tmp", vec![caddyfile]).await;
     checked.map_err(|error| error.hint("correct `x-caddy`; no route was changed"))
 }
@@ -109,7 +109,7 @@ pub async fn install(
         .upstreams
         .iter()
         .flat_map(|(key, upstream)| upstream.files(key, &serving(&upstream.service)))
-        .chain([(CADDYFILE.to_owned(), config.caddyfile.clone())])
+        .chain([(CADDYFILE.to_owned(), config.caddyfile())])
         .map(|(name, content)| File::plain(name, content));
     // A move is atomic only within one volume.
     let script = format!("{CHECK}{INSTALL}");
@@ -152,7 +152,7 @@ pub(super) async fn caddyfiles(engine: &Engine) -> Result<Vec<(String, String)>>
 }
 
 async fn check_addresses(engine: &Engine, app: &str, config: &Config) -> Result<()> {
-    let wanted = sites::of(&config.caddyfile);
+    let wanted = sites::of(&config.caddyfile());
     let mut errors = Vec::new();
     for (other, caddyfile) in caddyfiles(engine).await? {
         for site in sites::of(&caddyfile) {

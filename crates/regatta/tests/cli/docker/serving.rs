@@ -72,7 +72,8 @@ fn a_route_goes_to_a_renamed_or_another_service_without_a_gap() {
             checked("api", "1", ROUTE),
             checked("late", "slow", ""),
             checked("www", "busy", other_route),
-        ]));
+        ]))
+        .never_says("reloads");
     });
     serves(&site, "a.test", "1");
     serves(&site, "b.test", "busy");
