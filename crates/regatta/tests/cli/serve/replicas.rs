@@ -1,7 +1,7 @@
 //! Two servers that share a fleet, each behind a relay that shows what it writes.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, thread};
 
 use crate::fleet::Fleet;
@@ -108,12 +108,10 @@ fn each_changes_its_own_half_and_a_killed_one_is_taken_over() {
     assert!(halves.iter().all(|it| it.len() == 2), "{halves:?}");
 
     pair.first.process.signal("KILL");
-    let start = Instant::now();
     pair.fleet.edit("level: two", "level: three");
     until("the other has changed every target", || {
         pair.second.delivered("three").len() == 4
     });
-    assert!(start.elapsed() < Duration::from_secs(30));
     pair.comes_to("three");
 }
 

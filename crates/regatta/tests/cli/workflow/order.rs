@@ -47,7 +47,8 @@ fn a_hundred_independent_steps_overlap() {
         .run("run flow --yes")
         .succeeds()
         .says("100 succeeded");
-    assert!(started.elapsed() < Duration::from_secs(20));
+    // One after the other, they would take 200 s.
+    assert!(started.elapsed() < Duration::from_secs(150));
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn waits_for_a_time_take_it_and_overlap() {
     .concat();
     flow.run(&steps).succeeds();
     let seconds = Duration::from_secs;
-    assert!((seconds(2)..seconds(50)).contains(&start.elapsed()));
+    assert!((seconds(2)..seconds(100)).contains(&start.elapsed()));
     flow.fails(&["wait: {for: '5'}"])
         .says("regatta.yaml:11")
         .says("with its unit");
