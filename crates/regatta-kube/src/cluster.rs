@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use futures::future::try_join_all;
 use regatta_core::desired::Scopes;
 use regatta_core::driver::Stored;
 use regatta_core::health::Rules;
@@ -135,6 +136,13 @@ impl Cluster {
         &self.name
     }
 
+    pub fn serves(&self, object: &Object) -> bool {
+        let known = self.discovery();
+        known
+            .exactly(object.api_version(), &object.id.kind)
+            .is_some()
+    }
+
     pub fn scopes(&self, objects: &[Object]) -> Scopes {
         Scopes::new(self.discovery().cluster_wide_kinds(), objects)
     }
@@ -258,11 +266,13 @@ impl Cluster {
         Ok(Vec::from_iter(namespaces))
     }
 
-    /// The objects of one kind in `namespace` that have the marks of `owner`. None without the right.
+    /// The objects of one kind in `namespace` that have the marks of `owner`, or at least those among
+    /// them that have one of `names`. None without the right.
     pub(crate) async fn marked(
         &self,
         resource: &Resource,
         namespace: &str,
+        names: &[&str],
         owner: &Owner,
     ) -> Result<Vec<Metadata>> {
         if let Some(shared) = self.shared()
@@ -275,8 +285,12 @@ impl Cluster {
             .query("labelSelector", owner.selector())
             .metadata_only()
             .optional();
-        match self.api.list::<Partial>(&request).await {
-            Ok(listing) => Ok(listing.items.into_iter().map(|it| it.metadata).collect()),
+        let requests = narrowed(request, names);
+        match try_join_all(requests.iter().map(|it| self.api.list::<Partial>(it))).await {
+            Ok(listings) => {
+                let found = listings.into_iter().flat_map(|listing| listing.items);
+                Ok(found.map(|it| it.metadata).collect())
+            }
             Err(Failure::Refused(_)) => Ok(Vec::new()),
             Err(failure) => Err(failure.into()),
         }
@@ -336,4 +350,15 @@ impl Cluster {
             .unwrap_or_else(PoisonError::into_inner) = Arc::clone(&fresh);
         Ok(fresh)
     }
+}
+
+/// To select by labels, a server reads every object of the kind, other people's too. By name it reads one.
+fn narrowed(list: Request, names: &[&str]) -> Vec<Request> {
+    const FEW: usize = 4;
+    let needs_escaping = |name: &&str| name.contains([',', '=', '\\']);
+    if names.len() > FEW || names.iter().any(needs_escaping) {
+        return vec![list];
+    }
+    let only = |name| (list.clone()).query("fieldSelector", format!("metadata.name={name}"));
+    names.iter().map(only).collect()
 }

@@ -24,9 +24,6 @@ impl Visit<'_> {
             let connections = &self.fleet.connections;
             let cluster =
                 Box::pin(connections.cluster(self.target, self.place(), kubeconfig)).await?;
-            if self.fleet.settings.served {
-                Box::pin(cluster.refresh_kinds_older_than(KINDS_LAST)).await?;
-            }
             let view = match self.fleet.project.name.as_ref().zip(self.sharers.as_ref()) {
                 Some((project, apps)) => cluster.sharing(project, apps.clone()),
                 None => Arc::clone(&cluster),
@@ -51,6 +48,9 @@ impl Visit<'_> {
         let given = recipe.location.namespace.as_deref();
         let errors = rendered.as_ref().map_or(&[][..], |it| &it.manifests.errors);
         let cluster = cluster.map_err(|error| with(errors, error))?;
+        if self.fleet.settings.served && may_need_newer_kinds(cluster, rendered.as_deref()) {
+            Box::pin(cluster.refresh_kinds_older_than(KINDS_LAST)).await?;
+        }
         let home = self.home(name, given, rendered.as_deref(), inputs.opening);
         let home = home.await.map_err(|error| with(errors, error))?;
 
@@ -181,6 +181,12 @@ impl Source {
             ..Self::new(desired, recipe, provenance)
         }
     }
+}
+
+/// A chart, which is not rendered yet, can ask which kinds there are.
+fn may_need_newer_kinds(cluster: &Cluster, rendered: Option<&Rendered>) -> bool {
+    let is_settled = |object: &Object| !object.id.is_custom() && cluster.serves(object);
+    rendered.is_none_or(|it| !it.manifests.objects.iter().all(is_settled))
 }
 
 pub fn scopes(cluster: &Cluster, objects: &[Object], foreseen: &[Foreseen]) -> Scopes {

@@ -252,19 +252,22 @@ impl<'a> Observer<'a> {
 
     /// The metadata of the release's live objects. What cannot be listed is asked for by name later.
     async fn list(&self, recorded: &[Entry]) -> Result<Listed> {
-        let collections: HashSet<_> = recorded
-            .iter()
-            .filter(|entry| entry.role.is_object())
-            .map(|entry| (&entry.api_version, &entry.id.kind, &entry.id.namespace))
-            .collect();
+        let mut collections = HashMap::<_, Vec<&str>>::new();
+        for Entry {
+            api_version, id, ..
+        } in recorded.iter().filter(|it| it.role.is_object())
+        {
+            let collection = (api_version, &id.kind, &id.namespace);
+            collections.entry(collection).or_default().push(&id.name);
+        }
         let lists = collections
             .into_iter()
-            .map(async |(api_version, kind, namespace)| {
+            .map(async |((api_version, kind, namespace), names)| {
                 let Some(resource) = self.discovery.closest(api_version, kind) else {
                     return Ok(Vec::new());
                 };
                 let Release { cluster, owner, .. } = self.release;
-                let found = cluster.marked(&resource, namespace, owner).await?;
+                let found = cluster.marked(&resource, namespace, &names, owner).await?;
                 let group = regatta_core::object::group_of(api_version);
                 let identify = |metadata: Metadata| {
                     (

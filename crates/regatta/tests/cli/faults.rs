@@ -9,7 +9,7 @@ use crate::access::ClosedPort;
 use crate::relay::{Fate, RELAYED, Relay, Request};
 use crate::running::Running;
 use crate::scene::{Scene, until};
-use crate::stock::{deployment, documents, flags, many_flags};
+use crate::stock::{config_map, deployment, documents, flags, many_flags};
 
 /// A Deployment that is healthy without a pod.
 fn idle(name: &str) -> Value {
@@ -330,4 +330,27 @@ fn a_warning_of_a_policy_is_shown_in_any_language() {
             .contains("Größe")
     });
     scene.plan_of(&flags("info")).says("die Größe fehlt");
+}
+
+#[test]
+fn a_few_objects_of_a_kind_are_looked_for_by_name_and_many_by_label() {
+    let scene = Scene::on("c2");
+    let relay = Relay::before(&scene);
+    for (count, by_name, by_label) in [(2, 2, 0), (9, 0, 1)] {
+        let objects: Vec<_> = (0..count)
+            .map(|at| config_map(&format!("c{at}"), "one"))
+            .collect();
+        scene.apply(&documents(&objects));
+        let before = relay.seen(|_| true).len();
+        scene
+            .regatta(&format!("plan app --exit-code {RELAYED}"))
+            .succeeds();
+        let mut asked = relay.seen(|_| true).split_off(before);
+        asked.retain(|it| it.target.contains("/configmaps"));
+        let named = asked
+            .iter()
+            .filter(|it| it.target.contains("metadata.name"))
+            .count();
+        assert_eq!((named, asked.len() - named), (by_name, by_label));
+    }
 }
