@@ -157,10 +157,17 @@ impl Container {
         matches!(self.status(), "restarting" | "dead") || (self.status() == "exited" && ended_badly)
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.has_crashed() || self.is_unhealthy()
+    }
+
+    fn is_unhealthy(&self) -> bool {
+        self.status() == "running" && self.health() == "unhealthy"
+    }
+
     pub async fn condition(&self, engine: &Engine, may_complete: bool) -> Result<Condition> {
         Ok(match self.status() {
-            _ if self.has_crashed() => Condition::Failed,
-            "running" if self.health() == "unhealthy" => Condition::Failed,
+            _ if self.has_failed() => Condition::Failed,
             "running" => Condition::Running,
             "exited"
                 if may_complete && self.exit_code() == 0 && !self.was_signalled(engine).await? =>
@@ -185,9 +192,11 @@ impl Container {
             .filters(&json!({"container": [self.id()], "event": ["kill", "stop"]}));
         // The engine notes a signal after sending it, which can be after the exit. Asked about a
         // time to come, it would wait for that.
-        let until = (time("FinishedAt") + jiff::SignedDuration::from_secs(1))
-            .min(engine.now())
-            .max(time("FinishedAt"));
+        let finished = time("FinishedAt");
+        let noted = finished
+            .checked_add(Duration::from_secs(1))
+            .unwrap_or(finished);
+        let until = noted.min(engine.now()).max(finished);
         let reply = engine
             .send(
                 request
@@ -203,7 +212,7 @@ impl Container {
         let state = &self.body["State"];
         if state["OOMKilled"] == true {
             "ran out of memory".to_owned()
-        } else if self.status() == "running" && self.health() == "unhealthy" {
+        } else if self.is_unhealthy() {
             let check = items(&state["Health"]["Log"]).last();
             match check.and_then(|check| text(&check["Output"]).trim().lines().last()) {
                 Some(said) => format!("fails its healthcheck: {said}"),

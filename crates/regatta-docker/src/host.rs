@@ -1,5 +1,8 @@
 //! One Docker host: its engine, and the facts that placement goes by.
 
+#[cfg(test)]
+mod tests;
+
 use regatta_core::object::{items, text};
 use regatta_core::{Error, Result};
 use serde_json::Value;

@@ -166,6 +166,11 @@ fn odd_values(spec: &Value) -> impl Iterator<Item = (FieldPath, &'static str)> {
     let hook_timeout = &spec["x-pre_deploy"]["timeout"];
     let checks = [
         (
+            !(spec["labels"].is_object() || spec["labels"].is_null()),
+            &["labels"][..],
+            "write them as a map",
+        ),
+        (
             !hook_timeout.is_null() && duration(hook_timeout).is_none(),
             &["x-pre_deploy", "timeout"][..],
             "write a time with its unit, such as 90s",
@@ -232,5 +237,17 @@ mod tests {
             "`healthcheck.start_interval` needs Docker 25 or later",
         ];
         assert_eq!(messages, expected);
+    }
+
+    #[test]
+    fn a_timeout_past_the_end_of_time_and_labels_that_are_no_map_are_refused() {
+        let body = json!({
+            "apiVersion": "compose/v1", "kind": "Service", "metadata": {"name": "web"},
+            "labels": ["a=b"], "x-pre_deploy": {"timeout": "9223372036854775807s"},
+        });
+        let error = check(&Object::new(body, Origin::named("f")).unwrap(), 47).unwrap_err();
+        let expected = "f: `labels` has a value that is not supported\n\
+                        f: `x-pre_deploy.timeout` has a value that is not supported";
+        assert_eq!(error.to_string(), expected);
     }
 }

@@ -158,7 +158,8 @@ impl Pinner<'_> {
             .collect::<BTreeSet<_>>()
         {
             let pin = self.pin(&platform, built, tags).await;
-            body["pins"][&platform] = json!(pin.map_err(|error| self.blame_the_key(error))?);
+            let pin = pin.map_err(|error| self.blame_the_key(error))?;
+            FieldPath::of(&["pins", &platform]).set(&mut body, json!(pin));
         }
         for mount in body
             .get_mut("volumes")

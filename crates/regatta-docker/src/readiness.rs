@@ -113,7 +113,7 @@ impl<'a> Crashes<'a> {
     }
 
     fn are_a_loop(&self) -> bool {
-        self.restarts >= Some(self.excused + CRASHES_OF_A_LOOP)
+        self.restarts >= Some(self.excused.saturating_add(CRASHES_OF_A_LOOP))
     }
 }
 

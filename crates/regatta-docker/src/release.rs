@@ -1,6 +1,6 @@
 //! One release on a group of Docker hosts, as the engine sees it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -184,15 +184,15 @@ impl Release {
 
     /// What each recorded object was when it was last written, as far as its revision is kept.
     pub(crate) async fn written(&self, recorded: &[Entry]) -> Result<HashMap<String, Object>> {
-        let mut wanted: Vec<Digest> = recorded.iter().filter_map(|entry| entry.digest).collect();
+        let mut wanted: HashSet<Digest> =
+            recorded.iter().filter_map(|entry| entry.digest).collect();
         let mut found = HashMap::new();
         if wanted.is_empty() {
             return Ok(found);
         }
         for (number, packed) in self.store().revisions().await?.into_iter().rev() {
             for object in packing::unpack_revision(number, &packed)?.objects {
-                if let Some(at) = wanted.iter().position(|digest| *digest == object.digest()) {
-                    wanted.swap_remove(at);
+                if wanted.remove(&object.digest()) {
                     found.insert(object.id.handle(), object);
                 }
             }
@@ -298,10 +298,11 @@ impl Driver for Release {
         record: &Record,
         expected: Option<&Token>,
     ) -> Result<Option<Token>> {
-        let next = expected
-            .and_then(|Token(number)| number.parse::<u64>().ok())
+        let last = expected.and_then(|Token(number)| number.parse::<u64>().ok());
+        let next = last
             .unwrap_or(0)
-            + 1;
+            .checked_add(1)
+            .ok_or_else(|| packing::damaged().context("cannot write the release's record"))?;
         let hosts = self
             .hosts
             .iter()

@@ -100,7 +100,7 @@ pub async fn create_overlay(manager: &Engine, app: &str, object: &Object) -> Res
     create_network(manager, network).await
 }
 
-pub async fn create_network(engine: &Engine, mut network: Value) -> Result<()> {
+async fn create_network(engine: &Engine, mut network: Value) -> Result<()> {
     network["CheckDuplicate"] = true.into();
     let reply = engine
         .ask(Request::post(&["networks", "create"]).json(&network))

@@ -265,7 +265,9 @@ pub fn is_data_path(path: &str) -> bool {
         .any(|folder| std::path::Path::new(path).starts_with(folder))
 }
 
-/// As Go writes it: `1m30s`.
+/// As Go writes it, `1m30s`, and within the 292 years that Go can count.
 pub fn duration(value: &Value) -> Option<Duration> {
-    Duration::try_from(value.as_str()?.parse::<SignedDuration>().ok()?).ok()
+    let written = value.as_str()?.parse::<SignedDuration>().ok()?;
+    i64::try_from(written.as_nanos()).ok()?;
+    Duration::try_from(written).ok()
 }

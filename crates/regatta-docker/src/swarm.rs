@@ -110,12 +110,11 @@ pub async fn form(hosts: &[Host], manager: usize) -> Result<()> {
 }
 
 async fn states(hosts: &[Host]) -> Result<Vec<Value>> {
-    try_join_all(
-        hosts
-            .iter()
-            .map(async |host| Ok(host.engine.json(Request::get(&["info"])).await?["Swarm"].take())),
-    )
-    .await
+    let state = async |host: &Host| {
+        let info = host.engine.json(Request::get(&["info"])).await?;
+        Ok(info["Swarm"].clone())
+    };
+    try_join_all(hosts.iter().map(state)).await
 }
 
 fn follows(state: &Value, manager: &Value) -> bool {

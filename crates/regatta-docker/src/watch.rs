@@ -58,10 +58,6 @@ async fn sighting(
         .collect();
     let count =
         |holds: fn(&Container) -> bool| own.iter().filter(|container| holds(container)).count();
-    let has_failed = |container: &Container| {
-        container.has_crashed()
-            || (container.status() == "running" && container.health() == "unhealthy")
-    };
     let completed = count(|container| {
         container.status() == "exited"
             && container.exit_code() == 0
@@ -72,7 +68,7 @@ async fn sighting(
     let summary = format!("{serving}/{} running", own.len());
 
     let mut explanations = Vec::new();
-    if let Some(failed) = own.iter().find(|container| has_failed(container)) {
+    if let Some(failed) = own.iter().find(|container| container.has_failed()) {
         explanations.push(explain(&release.hosts[failed.host], failed).await);
     }
     let (health, outlook, reason) = match own.len() {

@@ -35,6 +35,8 @@ const CONNECTIONS: usize = 64;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// A person may be typing a passphrase.
 const SSH_GREETING_TIMEOUT: Duration = Duration::from_mins(2);
+/// A century, in seconds. A date that is further off may leave no room to add a lease to it.
+const GREATEST_SKEW: i64 = 100 * 365 * 24 * 3600;
 
 pub struct Engine {
     pub endpoint: Endpoint,
@@ -280,8 +282,9 @@ impl Engine {
             .get(http::header::DATE)
             .and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
         if let Some(date) = date.filter(|_| self.api() == 0) {
+            let skew = date.timestamp().as_second() - Timestamp::now().as_second();
             self.skew.store(
-                date.timestamp().as_second() - Timestamp::now().as_second(),
+                if skew.abs() < GREATEST_SKEW { skew } else { 0 },
                 Ordering::Relaxed,
             );
         }

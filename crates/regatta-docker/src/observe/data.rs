@@ -6,7 +6,7 @@ use regatta_core::object::{Object, items, text};
 use serde_json::Value;
 
 use super::Observer;
-use super::services::Course;
+use super::course::Course;
 use crate::container::{Container, FOLDER, PROJECT, SERVICE, is_anonymous};
 use crate::files;
 use crate::service::{Service, is_data_path};

@@ -7,7 +7,7 @@ use regatta_core::path::FieldPath;
 use regatta_core::survey::Divergence;
 use serde_json::{Value, json};
 
-use super::services::Course;
+use super::course::Course;
 use crate::container::Container;
 use crate::images::Pin;
 use crate::service::Service;

@@ -8,7 +8,7 @@ use regatta_core::survey::{Gap, Observation, Pending};
 use regatta_core::{Error, Result};
 use serde_json::json;
 
-use super::services::Course;
+use super::course::Course;
 use super::{Observer, chore, pending};
 use crate::images::Pin;
 use crate::task::Task;

@@ -14,7 +14,7 @@ use regatta_core::survey::{Divergence, Gap, Observation, Pending, Trial};
 use regatta_core::{Error, Result};
 use serde_json::json;
 
-use super::services::Course;
+use super::course::Course;
 use super::{Need, Observer, chore, no_field, pending};
 use crate::images::Pin;
 use crate::proxy::{self, Config, Slots, Upstream, abridged};

@@ -1,14 +1,16 @@
 //! Compares the hosts with the desired state, and works out the operations that close the gap.
 
+mod course;
 mod data;
 mod differences;
 mod images;
 mod ingress;
 mod placing;
 mod resources;
+mod retired;
 mod services;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -51,6 +53,8 @@ struct Observer<'a> {
     release: &'a Release,
     desired: &'a Desired,
     recorded: &'a [Entry],
+    /// What the record lists and the source does not.
+    undeclared: HashSet<&'a ObjectId>,
     /// By their handles, the objects as they were last written.
     written: HashMap<String, Object>,
     holdings: Vec<Holdings>,
@@ -210,10 +214,15 @@ impl<'a> Observer<'a> {
                 must_complete: declared().any(waits_for_it),
             }
         };
+        let mut undeclared: HashSet<_> = recorded.iter().map(|entry| &entry.id).collect();
+        for object in &desired.objects {
+            undeclared.remove(&object.id);
+        }
         Ok(Self {
             release,
             desired,
             recorded,
+            undeclared,
             written,
             holdings,
             mesh,

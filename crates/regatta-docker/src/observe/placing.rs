@@ -9,8 +9,8 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use super::Observer;
+use super::course::Course;
 use super::data::is_written_folder;
-use super::services::Course;
 use crate::container::{Container, ONE_OFF, PROJECT, SERVICE as SERVICE_LABEL, SLOT};
 use crate::service::Service;
 use crate::swarm::Mesh;
