@@ -1,6 +1,7 @@
-//! A connected cluster, and where on it a release lives.
+//! A connected cluster, and the reads that its releases share.
 
-use std::collections::BTreeSet;
+mod whereabouts;
+
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -13,10 +14,11 @@ use regatta_core::record::Record;
 use regatta_core::{Error, Result};
 use tokio::sync::{Mutex, OnceCell};
 
+pub use self::whereabouts::{Home, Opening};
 use crate::api::{Api, Failure, Request};
 use crate::discovery::{Discovery, Resource};
 use crate::kubeconfig::Context;
-use crate::marks::{Owner, dns_label};
+use crate::marks::Owner;
 use crate::metadata::{Metadata, Partial};
 use crate::release::Release;
 use crate::shared::Shared;
@@ -48,32 +50,6 @@ pub struct Foreseen {
     pub objects: Vec<Arc<Object>>,
     /// The namespace of its record.
     pub namespace: String,
-}
-
-/// The namespace of a release's record, and of its objects that name none.
-pub struct Home {
-    pub namespace: String,
-    pub(crate) by_hand: bool,
-}
-
-impl Home {
-    /// The same namespace, as one that nobody named.
-    #[must_use]
-    pub fn implied(self) -> Self {
-        Self {
-            by_hand: false,
-            ..self
-        }
-    }
-}
-
-/// Why a release is looked for. It decides what a forgotten `-n` may be taken to mean.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Opening {
-    /// To apply a source, which starts a release if there is none.
-    Apply,
-    Read,
-    Change,
 }
 
 impl Cluster {
@@ -147,93 +123,8 @@ impl Cluster {
         Scopes::new(self.discovery().cluster_wide_kinds(), objects)
     }
 
-    /// `given`, else the one namespace that `objects` name, else the context's.
-    pub fn home(&self, given: Option<&str>, objects: &[Object]) -> Result<Option<Home>> {
-        if let Some(namespace) = given {
-            return Ok(Some(Home {
-                namespace: namespace.to_owned(),
-                by_hand: true,
-            }));
-        }
-        let Some(namespace) = self.scopes(objects).sole_namespace(objects)? else {
-            return Ok(None);
-        };
-        dns_label(&namespace).map_err(|hint| {
-            Error::new(format!("`{namespace}` cannot be a namespace")).hint(hint)
-        })?;
-        Ok(Some(Home {
-            namespace,
-            by_hand: false,
-        }))
-    }
-
     pub fn default_namespace(&self) -> &str {
         &self.default_namespace
-    }
-
-    /// Refuses to start a release where its objects point, if it was placed elsewhere by hand.
-    pub async fn check_is_not_elsewhere(&self, app: &str, home: &Home) -> Result<()> {
-        if home.by_hand || self.record(app, &home.namespace).await?.is_some() {
-            return Ok(());
-        }
-        for namespace in self.namespaces_with_record(app).await? {
-            let record = self.record(app, &namespace).await?;
-            if record.is_some_and(|record| record.placed_by_hand && record.current().is_some()) {
-                let here = &home.namespace;
-                return Err(Error::usage(format!(
-                    "the release {app} lives in namespace {namespace}, not in {here}"
-                ))
-                .hint(format!(
-                    "pass -n {namespace}, or -n {here} to start another"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// The home of a release for which nothing names a namespace: the context's, unless the app
-    /// has no record there and has one elsewhere.
-    pub async fn find_home(&self, app: &str, opening: Opening) -> Result<Home> {
-        let home = |namespace: &str| Home {
-            namespace: namespace.to_owned(),
-            by_hand: false,
-        };
-
-        let default = &self.default_namespace;
-        if self.record(app, default).await?.is_some() {
-            return Ok(home(default));
-        }
-        let mut elsewhere = Vec::new();
-        for namespace in self.namespaces_with_record(app).await? {
-            let record = self.record(app, &namespace).await?;
-            // What is left of a destroyed release does not stand in the way of a new one.
-            let counts = |record: &Record| opening != Opening::Apply || record.current().is_some();
-            elsewhere.extend(
-                record
-                    .filter(counts)
-                    .map(|record| (namespace, record.placed_by_hand)),
-            );
-        }
-        match (&elsewhere[..], opening) {
-            ([], _) => Ok(home(default)),
-            ([(only, _)], Opening::Read) | ([(only, false)], Opening::Change) => Ok(home(only)),
-            ([(first, _), ..], _) => {
-                let list: Vec<&str> = elsewhere
-                    .iter()
-                    .map(|(namespace, _)| namespace.as_str())
-                    .collect();
-                let second = if opening == Opening::Apply {
-                    format!(", or -n {default} to start another")
-                } else {
-                    String::new()
-                };
-                Err(Error::usage(format!(
-                    "the release {app} lives in namespace {}, not in {default}",
-                    list.join(" and in ")
-                ))
-                .hint(format!("pass -n {first}{second}")))
-            }
-        }
     }
 
     pub async fn record(&self, app: &str, namespace: &str) -> Result<Option<Record>> {
@@ -254,18 +145,6 @@ impl Cluster {
         }
     }
 
-    async fn namespaces_with_record(&self, app: &str) -> Result<Vec<String>> {
-        let Some(shared) = self.shared() else {
-            return store::namespaces_with_record(&self.api, app).await;
-        };
-        let Some(all) = shared.namesakes(&self.api, app).await? else {
-            return store::namespaces_with_record(&self.api, app).await;
-        };
-        let owners = all.keys().filter(|owner| owner.app == app);
-        let namespaces: BTreeSet<_> = owners.map(|owner| owner.namespace.clone()).collect();
-        Ok(Vec::from_iter(namespaces))
-    }
-
     /// The objects of one kind in `namespace` that have the marks of `owner`, or at least those among
     /// them that have one of `names`. None without the right.
     pub(crate) async fn marked(
@@ -276,9 +155,10 @@ impl Cluster {
         owner: &Owner,
     ) -> Result<Vec<Metadata>> {
         if let Some(shared) = self.shared()
-            && let Some(mut all) = shared.objects(&self.api, resource, owner).await?
+            && let Some(all) = shared
+                .objects(&self.api, resource, namespace, owner)
+                .await?
         {
-            all.retain(|object| object.namespace == namespace);
             return Ok(all);
         }
         let request = Request::get(resource.collection(namespace))

@@ -18,7 +18,8 @@ use crate::store;
 
 /// A record that cannot be read is an error of its release alone.
 pub type Records = Arc<HashMap<Owner, Result<Stored>>>;
-type Objects = Arc<HashMap<Owner, Vec<Metadata>>>;
+/// By their owner and their namespace.
+type Objects = Arc<HashMap<(Owner, String), Vec<Metadata>>>;
 
 pub struct Shared {
     project: String,
@@ -67,11 +68,12 @@ impl Shared {
         self.records.get(selector.clone(), list).await
     }
 
-    /// The objects of one kind that have the marks of `owner`, in any namespace.
+    /// The objects of one kind in `namespace` that have the marks of `owner`.
     pub async fn objects(
         &self,
         api: &Api,
         resource: &Resource,
+        namespace: &str,
         owner: &Owner,
     ) -> Result<Option<Vec<Metadata>>> {
         if self.apps.len() < 2 || !self.apps.contains(&owner.app) {
@@ -87,7 +89,8 @@ impl Shared {
             unless_refused(listed.map(|listing| by_owner(listing.items)))
         };
         let all = self.objects.get(collection.clone(), list).await?;
-        Ok(all.map(|all| all.get(owner).cloned().unwrap_or_default()))
+        let key = (owner.clone(), namespace.to_owned());
+        Ok(all.map(|all| all.get(&key).cloned().unwrap_or_default()))
     }
 }
 
@@ -95,7 +98,8 @@ fn by_owner(objects: Vec<Partial>) -> Objects {
     let mut owned = HashMap::<_, Vec<_>>::new();
     for Partial { metadata } in objects {
         if let Some(owner) = metadata.owner() {
-            owned.entry(owner).or_default().push(metadata);
+            let key = (owner, metadata.namespace.clone());
+            owned.entry(key).or_default().push(metadata);
         }
     }
     Arc::new(owned)

@@ -1,13 +1,16 @@
 //! Keeps a release's record, and the contents of its revisions, in Secrets beside it.
 
+mod claims;
+
 use std::collections::HashMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use regatta_core::desired::Desired;
 use regatta_core::driver::{Stored, Token};
-use regatta_core::object::{Object, ObjectId, text};
+use regatta_core::object::{Object, text};
 use regatta_core::packing::{
     Unplaced, damaged, not_stored, pack, pack_revision, unpack, unpack_revision,
 };
@@ -16,6 +19,7 @@ use regatta_core::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::claims::Claims;
 use crate::api::{Api, Failure, Request};
 use crate::discovery::Resource;
 use crate::marks::Owner;
@@ -29,6 +33,8 @@ const PARTS: &str = "regatta.dev/parts";
 
 /// A Secret holds 1 MiB.
 const LARGEST_PART: usize = 1_000_000;
+/// The number of parts comes from a label, which may say anything.
+const PARTS_AT_ONCE: usize = 8;
 
 #[derive(Deserialize)]
 struct Secret {
@@ -66,14 +72,6 @@ pub async fn all(api: &Api, selector: String) -> Result<HashMap<Owner, Result<St
     };
     let secrets = api.list(&request).await?.items;
     Ok(secrets.into_iter().filter_map(entry).collect())
-}
-
-/// The objects that a release still answers for. `None` if its record cannot be read, which is
-/// taken to mean all that have its marks.
-pub async fn claims(api: &Api, owner: &Owner) -> Option<Vec<ObjectId>> {
-    let stored = read(api, owner).await.ok()?;
-    let inventory = stored.into_iter().flat_map(|it| it.record.inventory);
-    Some(inventory.filter(|it| !it.kept).map(|it| it.id).collect())
 }
 
 pub fn record_in(secret: Value) -> Option<Record> {
@@ -212,7 +210,8 @@ pub async fn load_revision(api: &Api, owner: &Owner, number: u32) -> Result<Unpl
             .get(PARTS)
             .and_then(|count| count.parse().ok())
             .unwrap_or(1);
-        for (_, bytes) in try_join_all((1..parts).map(part)).await? {
+        let mut rest = stream::iter(1..parts).map(part).buffered(PARTS_AT_ONCE);
+        while let Some((_, bytes)) = rest.try_next().await? {
             packed.extend(bytes);
         }
         unpack_revision(number, &packed)

@@ -158,6 +158,18 @@ impl Failure {
         }
     }
 
+    /// Whether the server's refusal has these words.
+    pub fn says(&self, words: &str) -> bool {
+        self.status()
+            .is_some_and(|status| status.message.contains(words))
+    }
+
+    /// Whether an object that is valid may have been refused only because its namesake still exists.
+    /// The server validates first, and only then looks at quotas and names.
+    pub fn is_for_lack_of_room(&self) -> bool {
+        self.is(409) || self.says("exceeded quota")
+    }
+
     /// Whether the server answered with `code` itself. A webhook's denial can carry any code.
     pub fn is(&self, code: u16) -> bool {
         self.status()

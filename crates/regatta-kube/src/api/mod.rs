@@ -265,12 +265,8 @@ impl Api {
             .map_err(|reason| self.unanswered(reason))?;
         let (status, headers) = (exchange.response.status(), exchange.response.headers());
         self.has_answered.store(true, Ordering::Relaxed);
-        if let Some(date) =
-            header(headers, &DATE).and_then(|date| jiff::fmt::rfc2822::parse(date).ok())
-        {
-            let skew = date.timestamp().as_second() - Timestamp::now().as_second();
-            self.skew
-                .store(if skew.abs() > 1 { skew } else { 0 }, Ordering::Relaxed);
+        if let Some(skew) = header(headers, &DATE).and_then(|date| skew(date, Timestamp::now())) {
+            self.skew.store(skew, Ordering::Relaxed);
         }
         if status.is_success() {
             self.throttle.succeeded();
@@ -335,6 +331,30 @@ fn patience(request: &Request, status: &Status) -> Duration {
     }
 }
 
+/// A date has whole seconds. One that is centuries off may leave no room to add a lease to it.
+fn skew(date: &str, now: Timestamp) -> Option<i64> {
+    const CENTURY: i64 = 100 * 365 * 24 * 3600;
+    let date = jiff::fmt::rfc2822::parse(date).ok()?;
+    let skew = date.timestamp().as_second() - now.as_second();
+    Some(if (2..CENTURY).contains(&skew.abs()) {
+        skew
+    } else {
+        0
+    })
+}
+
 fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_servers_clock_counts_unless_it_is_at_the_end_of_time() {
+        let skew = |date| skew(date, Timestamp::UNIX_EPOCH);
+        assert_eq!(skew("Thu, 01 Jan 1970 00:01:00 GMT"), Some(60));
+        assert_eq!(skew("Thu, 30 Dec 9999 22:00:00 GMT"), Some(0));
+    }
 }

@@ -81,7 +81,7 @@ impl Handover {
                 continue;
             }
             let mut raw = raw.clone();
-            if needed && is_person(entry) {
+            if needed && is_person(entry) && raw.is_object() {
                 raw["fieldsV1"] = field_set::subtract(&raw["fieldsV1"], &ours);
             }
             field_set::add(&mut theirs, &raw["fieldsV1"]);

@@ -1,24 +1,19 @@
 //! Keeps steps away from what belongs to a release, unless they ask for it.
 
-use std::sync::Arc;
-
 use regatta_core::object::{ObjectId, text};
 use regatta_core::objects::Writer;
 use regatta_core::{Error, Result};
 
-use crate::marks::Owner;
-use crate::memo::Memo;
 use crate::observe::Live;
 use crate::release::Release;
-use crate::store;
+use crate::store::{self, Claims};
 
 const ASK: &str = "if that is meant, set `changeReleases: true` in the step";
 
-/// Reads each record once, however many objects name it.
 pub struct Guard<'a> {
     release: &'a Release,
     is_lifted: bool,
-    claims: Memo<Owner, Arc<Option<Vec<ObjectId>>>>,
+    claims: Claims,
 }
 
 impl<'a> Guard<'a> {
@@ -26,7 +21,7 @@ impl<'a> Guard<'a> {
         Self {
             release,
             is_lifted: writer.change_releases,
-            claims: Memo::default(),
+            claims: Claims::default(),
         }
     }
 
@@ -40,16 +35,10 @@ impl<'a> Guard<'a> {
         let Some(owner) = live.metadata.owner() else {
             return Ok(());
         };
-        let read = async { Ok(Arc::new(store::claims(self.release.api(), &owner).await)) };
-        let claims = self.claims.get(owner.clone(), read).await?;
-        if Option::as_ref(&claims).is_some_and(|ids| !ids.contains(id)) {
-            return Ok(());
-        }
-        let Owner { app, namespace } = owner;
-        Err(Error::new(format!(
-            "it belongs to the release {app} in namespace {namespace}"
-        ))
-        .hint(format!("change the app's source instead or, {ASK}")))
+        let hint = format!("change the app's source instead or, {ASK}");
+        self.claims
+            .check(self.release.api(), &owner, id, &hint)
+            .await
     }
 
     /// A namespace takes the records in it along.

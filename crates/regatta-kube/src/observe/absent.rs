@@ -154,10 +154,7 @@ impl Observer<'_> {
             }
         };
         // Only an apply says exactly where a value of the wrong type is.
-        if failure
-            .status()
-            .is_some_and(|status| status.message.contains("cannot unmarshal"))
-        {
+        if failure.says("cannot unmarshal") {
             let path = subject.resource.path(STAND_IN, &subject.object.id.name);
             let applied = api
                 .send(&Request::apply(path, manager, &body).dry_run())
@@ -171,9 +168,7 @@ impl Observer<'_> {
 
     /// An apply names one unknown field of each map, and a create names them all.
     pub(super) async fn fullest(&self, subject: &Subject, failure: Failure) -> Failure {
-        let has_unknown_field = failure
-            .status()
-            .is_some_and(|status| status.message.contains("field not declared"));
+        let has_unknown_field = failure.says("field not declared");
         let Some(body) = has_unknown_field
             .then(|| subject.body(self.release, &mut Vec::new()).ok())
             .flatten()
@@ -181,13 +176,7 @@ impl Observer<'_> {
             return failure;
         };
         match create_dry(self.release, subject, &body).await {
-            Err(other)
-                if other
-                    .status()
-                    .is_some_and(|status| status.message.contains("unknown field")) =>
-            {
-                other
-            }
+            Err(other) if other.says("unknown field") => other,
             _ => failure,
         }
     }
@@ -235,13 +224,9 @@ pub async fn check_as_new(
             }
         }
     }
-    // The server validates first, and only then finds that the name is taken.
     if let Err(failure) = create_dry(release, subject, &body).await
-        && !failure.is(409)
+        && !failure.is_for_lack_of_room()
         && !refusal::is_about_unknowns(&subject.object, &failure)
-        && !failure
-            .status()
-            .is_some_and(|status| status.message.contains("exceeded quota"))
     {
         return Err(refusal::explain(&subject.object, failure));
     }

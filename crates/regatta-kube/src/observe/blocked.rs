@@ -81,16 +81,8 @@ impl Observer<'_> {
             cures.retain(|cure| {
                 !["ConfigMap", "Secret", "PersistentVolumeClaim"].contains(&cure.kind.as_str())
             });
-            let is_quota = |other: &ObjectId| {
-                other.kind == "ResourceQuota" && other.namespace == id.namespace && other != id
-            };
-            cures.extend(
-                self.desired
-                    .objects
-                    .iter()
-                    .map(|object| object.id.clone())
-                    .filter(is_quota),
-            );
+            let applies = |quota: &&ObjectId| quota.namespace == id.namespace && *quota != id;
+            cures.extend(self.quotas.iter().copied().filter(applies).cloned());
             if status.message.contains("not found") || status.message.contains("was found") {
                 cures.extend(self.running_hooks().filter(|hook| hook != id));
             }

@@ -1,14 +1,19 @@
 //! Finds the definitions and namespaces that a cluster lacks, in the release or in its dependencies.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use regatta_core::Error;
+use regatta_core::desired::Desired;
 use regatta_core::object::{Object, ObjectId, text};
 use regatta_core::survey::Trial;
 
 use super::Observer;
 use crate::cluster::Foreseen;
 
+/// By the group and the kind that each defines.
+pub type Definitions<'a> = HashMap<(&'a str, &'a str), Definition<'a>>;
+
+#[derive(Clone, Copy)]
 pub struct Definition<'a> {
     pub object: &'a Object,
     /// The dependency that brings it, if the release does not.
@@ -32,20 +37,9 @@ impl Definition<'_> {
 impl<'a> Observer<'a> {
     /// The definition of an object's kind, if the release or a dependency has it.
     pub(super) fn definition(&self, id: &ObjectId) -> Option<Definition<'a>> {
-        let defines = |object: &&Arc<Object>| {
-            object.id.is_definition() && {
-                let spec = &object.body()["spec"];
-                (text(&spec["group"]), text(&spec["names"]["kind"])) == id.group_kind()
-            }
-        };
-        let own = [&self.desired.objects, &self.desired.hooks].map(|objects| (objects, None));
-        let foreseen = (self.release.foreseen.iter()).map(|it| (&it.objects, Some(it)));
-        own.into_iter()
-            .chain(foreseen)
-            .find_map(|(objects, dependency)| {
-                let object = objects.iter().find(defines)?;
-                Some(Definition { object, dependency })
-            })
+        self.definitions
+            .get(&(id.group.as_str(), id.kind.as_str()))
+            .copied()
     }
 
     pub(super) fn foreseen_namespace(&self, name: &str) -> Option<Trial> {
@@ -55,6 +49,23 @@ impl<'a> Observer<'a> {
         };
         self.release.foreseen.iter().find(brings).map(once_applied)
     }
+}
+
+/// The release's own come before those of its dependencies.
+pub fn definitions<'a>(desired: &'a Desired, foreseen: &'a [Foreseen]) -> Definitions<'a> {
+    let own = [&desired.objects, &desired.hooks].map(|objects| (objects, None));
+    let foreseen = foreseen.iter().map(|it| (&it.objects, Some(it)));
+    let mut definitions = Definitions::new();
+    for (objects, dependency) in own.into_iter().chain(foreseen) {
+        for object in objects.iter().filter(|object| object.id.is_definition()) {
+            let spec = &object.body()["spec"];
+            let defined = (text(&spec["group"]), text(&spec["names"]["kind"]));
+            definitions
+                .entry(defined)
+                .or_insert(Definition { object, dependency });
+        }
+    }
+    definitions
 }
 
 fn once_applied(dependency: &Foreseen) -> Trial {

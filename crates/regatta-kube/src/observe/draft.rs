@@ -7,7 +7,7 @@ use regatta_core::object::{LAST_APPLIED, ObjectId, SERVER_METADATA, text};
 use regatta_core::path::FieldPath;
 use regatta_core::reference::UNKNOWN;
 use regatta_core::survey::{Divergence, Rival};
-use regatta_core::{Error, Result, field};
+use regatta_core::{Result, field};
 use serde_json::Value;
 
 use super::subject::{replicas, scale_target};
@@ -16,7 +16,7 @@ use crate::api::Request;
 use crate::handover::{Handover, Parties};
 use crate::marks::{self, Owner};
 use crate::metadata::Metadata;
-use crate::{field_set, helm, shape, store};
+use crate::{field_set, helm, shape};
 
 /// One update in the making.
 pub struct Draft<'a> {
@@ -91,17 +91,8 @@ impl Observer<'_> {
         })
     }
 
-    /// Marks can outlive a release, or be copied by a controller, so the owner's record decides.
     async fn check_unclaimed(&self, id: &ObjectId, other: &Owner) -> Result<()> {
-        let read = async { Ok(Arc::new(store::claims(self.release.api(), other).await)) };
         let Owner { app, namespace } = other;
-        let inventory = self
-            .records
-            .get((app.clone(), namespace.clone()), read)
-            .await?;
-        if Option::as_ref(&inventory).is_some_and(|ids| !ids.contains(id)) {
-            return Ok(());
-        }
         let hint = if *app == self.release.owner.app {
             format!("if that release is the one you mean, pass -n {namespace}")
         } else {
@@ -109,10 +100,9 @@ impl Observer<'_> {
              and take it out of the other source"
                 .to_owned()
         };
-        Err(Error::new(format!(
-            "it belongs to the release {app} in namespace {namespace}"
-        ))
-        .hint(hint))
+        self.claims
+            .check(self.release.api(), other, id, &hint)
+            .await
     }
 
     async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool> {
@@ -247,7 +237,7 @@ pub fn differences(subject: &Subject, before: &Value, after: &Value) -> Vec<Diff
                 key != "apiVersion" && !(key == "status" && subject.resource.has_status)
             });
         }
-        if let Some(metadata) = object["metadata"].as_object_mut() {
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
             for section in ["labels", "annotations"] {
                 metadata
@@ -271,4 +261,23 @@ pub fn is_bookkeeping(path: &FieldPath) -> bool {
         || annotations
             .iter()
             .any(|key| path.starts_with(&["metadata", "annotations", key]))
+}
+
+#[cfg(test)]
+mod tests {
+    use regatta_core::object::Object;
+    use regatta_core::origin::Origin;
+    use serde_json::json;
+
+    use super::*;
+    use crate::discovery::Resource;
+
+    #[test]
+    fn an_answer_that_is_no_map_differs_like_any_other() {
+        let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "flags"}});
+        let object = Object::new(body.clone(), Origin::named("f")).unwrap();
+        let resource = Resource::built_in("v1", "ConfigMap");
+        let subject = Subject::new(object.into(), resource.into(), &[], false);
+        assert!(!differences(&subject, &body, &json!([{}])).is_empty());
+    }
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::draft::differences;
 use super::{Inspection, Live, Observer, Subject, in_parallel, unless_unreachable};
-use crate::api::{Failure, Request};
+use crate::api::Request;
 use crate::helm;
 use crate::hook::Run;
 use crate::release::Release;
@@ -96,15 +96,8 @@ impl Observer<'_> {
                 Request::apply(subject.path(), manager, &body)
             }
         };
-        // The server validates first, and only then finds that the old object is in the way.
-        let is_in_the_way = |failure: &Failure| {
-            failure.is(409)
-                || failure
-                    .status()
-                    .is_some_and(|it| it.message.contains("exceeded quota"))
-        };
         match self.release.api().send(&request.dry_run()).await {
-            Err(failure) if !is_in_the_way(&failure) => {
+            Err(failure) if !failure.is_for_lack_of_room() => {
                 Ok((self.blocked(subject, failure, &[])?, notes))
             }
             _ => Ok((Trial::Passed, notes)),

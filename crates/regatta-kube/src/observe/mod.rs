@@ -29,6 +29,7 @@ use regatta_core::{Error, Result, field, health};
 use serde_json::Value;
 
 pub use self::absent::check_as_new;
+use self::coming::Definitions;
 pub use self::draft::differences;
 pub use self::existing::Live;
 pub use self::hooks::{Approach, try_hooks};
@@ -40,6 +41,7 @@ use crate::discovery::{Discovery, Resource};
 use crate::memo::Memo;
 use crate::metadata::Metadata;
 use crate::release::Release;
+use crate::store::Claims;
 use crate::{field_set, home};
 
 /// What the comparisons of one survey share.
@@ -47,6 +49,9 @@ pub struct Observer<'a> {
     release: &'a Release,
     discovery: Arc<Discovery>,
     desired: &'a Desired,
+    definitions: Definitions<'a>,
+    /// The release's `ResourceQuota` objects.
+    quotas: Vec<&'a ObjectId>,
     /// For each object, what it waits for.
     edges: HashMap<&'a ObjectId, Vec<Edge>>,
     /// The retired objects that hold each port or route.
@@ -56,7 +61,7 @@ pub struct Observer<'a> {
     inherited: HashSet<&'a ObjectId>,
     namespaces: Memo<String, bool>,
     autoscalers: Memo<String, Arc<Vec<Value>>>,
-    records: Memo<(String, String), Arc<Option<Vec<ObjectId>>>>,
+    claims: Claims,
     claim_owners: Memo<String, Arc<Option<HashSet<String>>>>,
     previews: Previews,
     mask: Mutex<Mask>,
@@ -167,17 +172,20 @@ async fn in_parallel<T>(work: Vec<impl Future<Output = Result<T>>>) -> Result<Ve
 
 impl<'a> Observer<'a> {
     pub fn new(release: &'a Release, discovery: Arc<Discovery>, desired: &'a Desired) -> Self {
+        let ids = desired.objects.iter().map(|object| &object.id);
         Self {
             release,
             discovery,
             desired,
+            definitions: coming::definitions(desired, &release.foreseen),
+            quotas: ids.filter(|id| id.kind == "ResourceQuota").collect(),
             edges: HashMap::new(),
             holders: HashMap::new(),
             retired: HashSet::new(),
             inherited: HashSet::new(),
             namespaces: Memo::default(),
             autoscalers: Memo::default(),
-            records: Memo::default(),
+            claims: Claims::default(),
             claim_owners: Memo::default(),
             previews: Previews::default(),
             mask: Mutex::new(Mask::of(desired)),

@@ -222,6 +222,9 @@ impl<'a> Watcher<'a> {
                 stirred.insert(collection.namespace);
             }
         }
+        if stirred.is_empty() {
+            return Ok(());
+        }
         let unhealthy = self
             .reported
             .values()

@@ -105,6 +105,17 @@ fn a_revision_of_over_a_mebibyte_is_split_and_can_be_gone_back_to() {
 }
 
 #[test]
+fn a_revision_that_claims_countless_parts_is_not_stored() {
+    let scene = Scene::on("c2");
+    scene.apply(&flags("one"));
+    scene.apply(&flags("two"));
+    let label = "label secret/regatta.shop.1.0 --overwrite regatta.dev/parts=999999999999999999";
+    scene.kubectl(label).succeeds();
+    let refused = scene.regatta("rollback --yes").exits(1);
+    refused.says("cannot read revision 1: its contents are not stored");
+}
+
+#[test]
 fn the_last_ten_revisions_are_kept_and_the_last_healthy_one() {
     let scene = Scene::on("c2");
     scene.source(&flags("healthy"));
