@@ -3,14 +3,16 @@
 //! It plans and applies only through [`regatta_fleet`], so it leaves the same records as the
 //! command line.
 
-pub mod board;
-pub mod desk;
+mod board;
+mod desk;
 mod log;
 mod notify;
-pub mod origin;
+mod origin;
 mod reconcile;
-pub mod replicas;
+mod replicas;
 mod server;
-pub mod web;
+mod web;
 
+pub use crate::origin::Follow;
+pub use crate::replicas::{Claim, Share};
 pub use crate::server::{Options, run};

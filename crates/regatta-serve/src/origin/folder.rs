@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use regatta_core::{Error, Result};
+use regatta_fleet::blocking;
 use walkdir::{DirEntry, WalkDir};
 
-use super::blocking;
 use super::store::{Checkout, Store};
 
 /// How long nothing may change before the folder counts as written.

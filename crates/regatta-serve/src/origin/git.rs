@@ -9,15 +9,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use regatta_core::{Error, Result};
+use regatta_fleet::blocking;
 use regatta_source::bounds::UNFETCHED;
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
+use super::Follow;
 use super::address::Address;
 use super::program::Git;
 use super::store::{Checkout, Store};
 use super::tags::Version;
-use super::{Follow, blocking};
 use crate::board::Commit;
 
 const ASKING: Duration = Duration::from_secs(30);

@@ -115,6 +115,10 @@ impl Origin {
 }
 
 impl Snapshot {
+    pub fn commit_id(&self) -> Option<String> {
+        self.commit.as_ref().map(|commit| commit.id.clone())
+    }
+
     /// The top of the repository or the folder. Messages read better with this left out of paths.
     pub fn top(&self) -> &Path {
         self.checkout.path()
@@ -129,12 +133,4 @@ fn checked(subfolder: &Path) -> Result<PathBuf> {
     let shown = subfolder.display();
     Err(Error::usage(format!("{shown} is not within the source"))
         .hint("write the subfolder as a relative path without `..`"))
-}
-
-/// Does work on files away from the server's one thread.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let ended = tokio::task::spawn_blocking(work).await;
-    ended.map_err(|error| Error::new(format!("reading the source was cut short: {error}")))?
 }

@@ -244,12 +244,7 @@ impl Reconciler {
                 .next()
                 .filter(|_| purpose == Purpose::Repair)
                 .cloned(),
-            commit: stage
-                .edition
-                .snapshot
-                .commit
-                .as_ref()
-                .map(|it| it.id.clone()),
+            commit: stage.edition.snapshot.commit_id(),
             purpose: purpose.clone(),
             cancel: cancel.clone(),
         };
@@ -281,12 +276,13 @@ impl Reconciler {
         ) = (Instant::now(), &mut self.dispatcher);
         retries.retain(|_, it| !it.is_forgotten(now));
         repairs.retain(|_, it| !it.is_forgotten(now));
+        let repaired: HashSet<&String> = repairs.keys().map(|(app, _)| app).collect();
         let is_waiting = |(app, name): &(usize, &String)| {
             stage.obstacles[*app]
                 .as_ref()
                 .is_some_and(|it| it.severity != Severity::Failure)
                 || retries.contains_key(*name)
-                || repairs.keys().any(|(app, _)| app == *name)
+                || repaired.contains(*name)
                 || (stage.stances(*app).iter())
                     .any(|&(it, restraint)| it.hold.is_some() || needs_repair(it, restraint))
         };

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use futures::future::{LocalBoxFuture, select_all};
 use regatta_core::Result;
 use regatta_core::plan::Address;
 use regatta_core::planner::Permits;
@@ -45,14 +44,10 @@ pub struct Finding {
 impl Job {
     /// Empty if the job was overtaken, and has to be decided on afresh.
     pub async fn run(self) -> Result<Vec<Finding>> {
-        let first_of = async |end: for<'a> fn(&'a Claim) -> LocalBoxFuture<'a, ()>| {
-            let never: LocalBoxFuture<()> = Box::pin(std::future::pending());
-            select_all(self.claims.iter().map(end).chain([never])).await;
-        };
         let revoked = async {
-            first_of(|claim| Box::pin(claim.revoked())).await;
+            Claim::any_revoked(&self.claims).await;
             self.cancel.cancel();
-            first_of(|claim| Box::pin(claim.lost())).await;
+            Claim::any_lost(&self.claims).await;
         };
         tokio::select! {
             biased;

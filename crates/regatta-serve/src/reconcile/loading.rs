@@ -105,7 +105,7 @@ async fn load(snapshot: &Rc<Snapshot>, options: &Options, caller: &Caller) -> Re
     Error::all((0..project.apps.len()).filter_map(|app| Course::of(&project, app).err()))?;
     let settings = Settings {
         served: true,
-        commit: snapshot.commit.as_ref().map(|commit| commit.id.clone()),
+        commit: snapshot.commit_id(),
         ..options.settings.clone()
     };
     let fleet = Fleet::new(project, Arc::default(), settings, caller.clone());

@@ -318,7 +318,9 @@ impl Reconciler {
     fn act(&mut self, stage: &mut Stage) {
         self.read(stage);
         let apps = stage.judge();
-        if !apps.is_empty() || !self.board.is_ready {
+        // No app stirs when the last one has left the project.
+        let has_no_apps = stage.edition.fleet.project.apps.is_empty();
+        if !apps.is_empty() || has_no_apps || !self.board.is_ready {
             self.dispatch(stage, &apps);
             self.describe(stage, &apps);
         }

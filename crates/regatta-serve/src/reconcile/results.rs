@@ -1,5 +1,7 @@
 //! Takes in what came of a job, and tells of it.
 
+use std::collections::HashMap;
+
 use regatta_core::Result;
 use regatta_core::digest::Digest;
 use regatta_core::printable::count;
@@ -26,14 +28,18 @@ impl Reconciler {
                 problems(&error, Some(&snapshot)).into_iter().next(),
             ),
         };
+        let mut by_app = HashMap::<&String, Vec<&Finding>>::new();
+        for finding in &findings {
+            by_app
+                .entry(&finding.address.app)
+                .or_default()
+                .push(finding);
+        }
         for (app, name) in project.apps.iter().map(|it| &it.name).enumerate() {
             let Some(&version) = job.apps.get(name) else {
                 continue;
             };
-            let own: Vec<_> = findings
-                .iter()
-                .filter(|it| it.address.app == *name)
-                .collect();
+            let own = by_app.remove(name).unwrap_or_default();
             for finding in &own {
                 let Some(target) = stage.target(&finding.address.target) else {
                     continue;
@@ -108,14 +114,7 @@ impl Reconciler {
         let news = News {
             project: self.board.project.clone(),
             app: app.to_owned(),
-            commit: commit.or_else(|| {
-                stage
-                    .edition
-                    .snapshot
-                    .commit
-                    .as_ref()
-                    .map(|it| it.id.clone())
-            }),
+            commit: commit.or_else(|| stage.edition.snapshot.commit_id()),
             version,
             outcome,
             message,

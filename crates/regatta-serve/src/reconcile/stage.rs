@@ -77,9 +77,8 @@ impl Stage {
         self.withdrawn = earlier.withdrawn;
         let is_same_file = earlier.edition.outline == self.edition.outline;
         for (was, mut release) in earlier.releases {
-            let target =
-                (project.targets).binary_search_by(|it| it.name.cmp(&release.address.target));
-            let (Some(&app), Ok(target)) = (apps.get(&release.address.app), target) else {
+            let target = self.target(&release.address.target);
+            let (Some(&app), Some(target)) = (apps.get(&release.address.app), target) else {
                 continue;
             };
             let key = Key { target, app };

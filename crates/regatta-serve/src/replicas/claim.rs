@@ -1,9 +1,10 @@
 //! The right to work on one target, and how it ends.
 
-use std::future::poll_fn;
-use std::pin::pin;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
 use super::ledger::{Grant, Ledger};
@@ -31,29 +32,28 @@ impl Claim {
         self.grant.revocation.is_cancelled()
     }
 
-    /// Whether the replica has lost its Lease. Another may then be at work already, so nothing more
-    /// may be written, not even to wind up. After any other revocation the target stays with this
-    /// replica until the claim is dropped.
-    pub fn is_lost(&self) -> bool {
-        self.ledger.notice_lapse();
-        self.grant.loss.is_cancelled()
-    }
-
     /// Ends when the work has to stop. Poll it before the work, as a `biased` select does.
-    pub async fn revoked(&self) {
-        self.until(&self.grant.revocation).await;
+    pub async fn any_revoked(claims: &[Self]) {
+        Self::until_any(claims, |grant| &grant.revocation).await;
     }
 
-    /// Ends when [`Self::is_lost`], and the work has to be dropped where it stands.
-    pub async fn lost(&self) {
-        self.until(&self.grant.loss).await;
+    /// Ends when the replica has lost its Lease. Another may then be at work already, so nothing more
+    /// may be written, not even to wind up. After any other revocation a target stays with this
+    /// replica until its claim is dropped.
+    pub async fn any_lost(claims: &[Self]) {
+        Self::until_any(claims, |grant| &grant.loss).await;
     }
 
-    async fn until(&self, end: &CancellationToken) {
-        let mut ended = pin!(end.cancelled());
+    /// It is polled as often as the work is, so a poll costs the same for any number of claims.
+    async fn until_any(claims: &[Self], end: fn(&Grant) -> &CancellationToken) {
+        let Some(Self { ledger, .. }) = claims.first() else {
+            return pending().await;
+        };
+        let ends = claims.iter().map(|claim| end(&claim.grant).cancelled());
+        let mut ends: FuturesUnordered<_> = ends.collect();
         poll_fn(|context| {
-            self.ledger.notice_lapse();
-            ended.as_mut().poll(context)
+            ledger.notice_lapse();
+            ends.poll_next_unpin(context)
         })
         .await;
     }

@@ -122,7 +122,10 @@ mod tests {
         share.want(targets("b c"));
 
         assert!(share.held().borrow().iter().eq(&targets("b c")));
-        assert!(a.is_revoked() && !a.is_lost() && !b.is_revoked());
+        assert!(a.is_revoked() && !b.is_revoked());
+        let claims = [b, a];
+        assert!(Claim::any_revoked(&claims).now_or_never().is_some());
+        assert!(Claim::any_lost(&claims).now_or_never().is_none());
         assert!(share.claim("a").is_none());
     }
 
@@ -145,8 +148,8 @@ mod tests {
     #[test]
     fn the_first_poll_after_a_freeze_finds_the_claim_lost_with_no_timer() {
         let share = member_for(Duration::from_hours(1));
-        let claim = share.claim("a").unwrap();
-        let mut revoked = claim.revoked().boxed();
+        let claims = [share.claim("a").unwrap()];
+        let mut revoked = Claim::any_revoked(&claims).boxed();
         assert!((&mut revoked).now_or_never().is_none());
 
         share.ledger.extend("me".to_owned(), Instant::now());
@@ -155,7 +158,7 @@ mod tests {
 
         let later = Instant::now() + Duration::from_hours(1);
         share.ledger.extend("me".to_owned(), later);
-        assert!(claim.is_lost());
+        assert!(Claim::any_lost(&claims).now_or_never().is_some());
     }
 
     #[test]

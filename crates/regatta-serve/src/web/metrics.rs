@@ -19,6 +19,7 @@ use regatta_core::status::State as ReleaseState;
 use super::Site;
 use super::refusal::Answer;
 use crate::board::{App, Board, Remedy};
+use crate::notify::Outcome;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -34,7 +35,7 @@ const STATES: [ReleaseState; 9] = [
     ReleaseState::Drifted,
     ReleaseState::Ready,
 ];
-const ENDINGS: [&str; 3] = ["done", "held", "failed"];
+const ENDINGS: [Outcome; 3] = [Outcome::Done, Outcome::Held, Outcome::Failed];
 
 pub(super) async fn scrape(State(site): State<Site>) -> Answer<impl IntoResponse> {
     let mut registry = Registry::with_prefix("regatta");
@@ -129,10 +130,13 @@ fn work(board: &Board, to: &mut DescriptorEncoder) -> fmt::Result {
     }
     let help = "Rollouts by how they ended.";
     let mut rollouts = to.encode_descriptor("rollouts", help, None, MetricType::Counter)?;
-    ENDINGS.into_iter().try_for_each(|ending| {
-        let value = counters.rollouts.get(ending).copied().unwrap_or(0);
-        ConstCounter::new(value).encode(rollouts.encode_family(&[("ending", ending)])?)
-    })
+    ENDINGS
+        .into_iter()
+        .map(Outcome::word)
+        .try_for_each(|ending| {
+            let value = counters.rollouts.get(ending).copied().unwrap_or(0);
+            ConstCounter::new(value).encode(rollouts.encode_family(&[("ending", ending)])?)
+        })
 }
 
 fn gauges<'a>(

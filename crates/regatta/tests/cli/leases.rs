@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use regatta_core::Result;
 use regatta_kube::{Cluster, Contexts};
-use regatta_serve::replicas::Share;
+use regatta_serve::{Claim, Share};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
@@ -145,7 +145,9 @@ fn one_that_is_cut_off_stops_well_before_it_is_replaced_and_joins_again() {
     let claim = first.share.claim(first.held().first().unwrap()).unwrap();
 
     first.relay.rule(|_| Fate::GoSilent);
-    first.runtime.block_on(claim.lost());
+    first
+        .runtime
+        .block_on(Claim::any_lost(std::slice::from_ref(&claim)));
     let stopped = Instant::now();
     assert!(first.held().is_empty());
     second.comes_to_hold(2);

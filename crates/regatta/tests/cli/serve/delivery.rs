@@ -51,6 +51,15 @@ fn polling_finds_a_commit_and_a_folder_is_followed_too() {
 }
 
 #[test]
+fn the_last_app_leaves_the_board_when_it_leaves_the_project() {
+    let served = Served::start(Fleet::new(1, ""));
+    served.settles_at("ready");
+    served.describe(1, "", "");
+    served.push("Remove the app");
+    assert_eq!(served.settles_at("")["apps"], json!([]));
+}
+
+#[test]
 fn a_broken_commit_is_shown_and_changes_nothing() {
     let fleet = Fleet::on("c1", "1");
     fleet.write("other/app.yaml", &documents([&config_map("other", "one")]));
