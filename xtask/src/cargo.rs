@@ -23,19 +23,25 @@ pub fn command() -> Command {
 
 /// Builds the product with the named profile, and returns the path of its executable.
 pub fn build_regatta(profile: &str) -> Result<PathBuf> {
+    executable(&mut compile("build", profile))
+}
+
+/// The same, with flags for the compiler that apply to the executable and to no library.
+pub fn build_regatta_with(profile: &str, flags: &[String]) -> Result<PathBuf> {
+    executable(compile("rustc", profile).arg("--").args(flags))
+}
+
+fn compile(verb: &str, profile: &str) -> Command {
     let mut build = command();
     build
-        .args([
-            "build",
-            "--locked",
-            "--package",
-            "regatta",
-            "--profile",
-            profile,
-        ])
-        .arg("--message-format=json-render-diagnostics")
-        .stdout(Stdio::piped());
-    let output = process::finish(process::spawn(&mut build)?)?;
+        .args([verb, "--locked", "--package", "regatta", "--bin", "regatta"])
+        .args(["--profile", profile])
+        .arg("--message-format=json-render-diagnostics");
+    build
+}
+
+fn executable(build: &mut Command) -> Result<PathBuf> {
+    let output = process::finish(process::spawn(build.stdout(Stdio::piped()))?)?;
     ensure!(output.status.success(), "could not build regatta");
 
     serde_json::Deserializer::from_slice(&output.stdout)

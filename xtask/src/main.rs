@@ -1,11 +1,13 @@
-//! The project's own tasks: the lab, the tests, the demo and the benchmark.
+//! The project's own tasks: the lab, the tests, the demo, the benchmark and the packages.
 
 mod bench;
 mod cargo;
 mod demo;
 mod digest;
+mod dist;
 mod folder;
 mod lab;
+mod lint;
 mod process;
 mod suite;
 mod traffic;
@@ -20,7 +22,7 @@ use clap::Parser;
 
 use crate::workload::Workload;
 
-/// Regatta's lab, tests, demo and benchmark.
+/// Regatta's lab, tests, demo, benchmark and packages.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
@@ -37,6 +39,10 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Check the GitHub workflows, the Action and the shell scripts.
+    Lint,
+    /// Build a static binary, and pack it as an archive and a .deb in target/dist.
+    Dist(dist::Arguments),
     /// Measure Regatta beside kubectl, Helm and Compose.
     Bench(bench::Arguments),
     /// Print the benchmark's manifests.
@@ -73,6 +79,8 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Lab(arguments) => arguments.run(),
         Task::Test { arguments } => suite::run(&arguments),
         Task::Demo { part } => demo::run(part).map(|()| ExitCode::SUCCESS),
+        Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
+        Task::Dist(arguments) => arguments.run().map(|()| ExitCode::SUCCESS),
         Task::Bench(arguments) => arguments.run(),
         Task::Workload {
             services,

@@ -17,6 +17,10 @@ const DOCKER_TESTS: &str = "docker::";
 
 /// The modules of tests that need a browser.
 const PAGE_TESTS: &str = "::page::";
+
+/// The module of tests that need curl and jq.
+const ACTION_TESTS: &str = "github_action::";
+
 /// Set in CI, where a skipped test must not pass for a green one.
 const REQUIRE_NODE: &str = "REGATTA_REQUIRE_NODE";
 
@@ -42,6 +46,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
 
     if real_node {
         lab::install_browser()?;
+        lab::install_action_tools()?;
     }
     let has_browser = lab::has_browser();
     let lab = Lab::start(&Layout::standard())?;
@@ -56,6 +61,9 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     if !has_browser {
         tests.args(["--skip", PAGE_TESTS]);
     }
+    if !lab::has_action_tools() {
+        tests.args(["--skip", ACTION_TESTS]);
+    }
     let status = process::status(lab.configure(&mut tests))?;
 
     if !real_node {
@@ -66,6 +74,9 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     }
     if !has_browser {
         eprintln!("The tests in `{PAGE_TESTS}` were skipped: they need chromedriver on PATH.");
+    }
+    if !lab::has_action_tools() {
+        eprintln!("The tests in `{ACTION_TESTS}` were skipped: they need curl and jq on PATH.");
     }
     Ok(process::exit_code(status))
 }

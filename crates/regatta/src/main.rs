@@ -5,6 +5,8 @@ mod commands;
 mod invocation;
 mod json;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod saved_plan;
 mod subject;
 mod terminal;
@@ -97,6 +99,8 @@ async fn run(command: Command, invocation: &Invocation) -> Result<Exit> {
         Command::Health(it) => Box::pin(commands::health(it, invocation)),
         Command::Init(it) => return commands::init(it, invocation),
         Command::Schema => return commands::schema(),
+        Command::Completions(it) => return commands::completions(&it),
+        Command::Manual(it) => return commands::manual(&it, invocation),
     };
     invocation.unless_stopped(work).await
 }

@@ -20,7 +20,7 @@ mod layout;
 mod node;
 mod packages;
 mod ports;
-mod programs;
+pub mod programs;
 mod relay;
 mod stand_in;
 mod supervisor;
@@ -44,7 +44,9 @@ pub use self::hosts::Host;
 pub use self::isolation::is_possible as can_run_node;
 pub use self::kubeconfig::Endpoint;
 pub use self::layout::{Cluster, Kind, Layout};
-pub use self::packages::{has_browser, install_browser};
+pub use self::packages::{
+    has_action_tools, has_browser, install_action_tools, install_browser, is_static,
+};
 pub use self::ports::{LOOPBACK, free_address};
 use crate::{cargo, process};
 

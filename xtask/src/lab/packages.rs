@@ -1,4 +1,4 @@
-//! Installs the system packages that a real node, Docker hosts and browser tests need, if missing.
+//! Installs the system packages that a real node, Docker hosts and some tests need, if missing.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -32,6 +32,23 @@ pub fn install_browser() -> Result<()> {
         }
     };
     install("the tests of the web page", "Install that", missing)
+}
+
+/// What the GitHub Action's scripts count on, as GitHub's runners have it.
+const ACTION_TOOLS: [&str; 2] = ["curl", "jq"];
+
+pub fn has_action_tools() -> bool {
+    ACTION_TOOLS.into_iter().all(is_on_path)
+}
+
+pub fn install_action_tools() -> Result<()> {
+    let missing = || {
+        ACTION_TOOLS
+            .into_iter()
+            .filter(|it| !is_on_path(it))
+            .collect()
+    };
+    install("the tests of the GitHub Action", "Install that", missing)
 }
 
 fn install(users: &str, otherwise: &str, missing: impl Fn() -> Vec<&'static str>) -> Result<()> {
@@ -102,6 +119,6 @@ fn is_on_path(program: &str) -> bool {
 }
 
 /// An image has no libraries. A program that needs some names its loader within its first page.
-fn is_static(program: &str) -> bool {
+pub fn is_static(program: impl AsRef<Path>) -> bool {
     fs::read(program).is_ok_and(|bytes| !bytes.windows(4).take(4096).any(|it| it == b"/ld-"))
 }

@@ -1,6 +1,6 @@
 //! Fetches Kubernetes and the lab's other programs from conda-forge, once for each user.
 //!
-//! The programs are written in Go and need no other package, so a pinned list does the work of a
+//! The programs need no other package, so a pinned list does the work of a
 //! package manager.
 
 use std::io::{Cursor, Read};
@@ -91,6 +91,19 @@ pub const HELM_3: Set = Set(&[Package {
     sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
     programs: &["helm"],
 }]);
+
+pub const LINTERS: Set = Set(&[
+    Package {
+        file: "actionlint-1.7.12-h8bc977c_0.conda",
+        sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+        programs: &["actionlint"],
+    },
+    Package {
+        file: "shellcheck-0.11.0-ha770c72_1.conda",
+        sha256: "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
+        programs: &["shellcheck"],
+    },
+]);
 
 impl Set {
     /// Named after the list, so that checkouts with different pins don't mix programs.

@@ -1,36 +1,26 @@
 //! The command line.
 
+mod examples;
 mod groups;
 mod serve;
 mod workflow;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use regatta_core::ignore::Ignore;
 use regatta_core::object::Handle;
 use regatta_fleet::Destination;
 
+pub use self::examples::{Section, sections};
 use self::groups::pair;
 pub use self::groups::{Comparison, Docker, Guards, Inputs, Release, Run, app_name};
 pub use self::serve::Serve;
 pub use self::workflow::{End, Runs, Start};
 
-const EXAMPLES: &str = "\
-Examples:
-  regatta plan ./deploy --app shop         Show what would change
-  regatta apply ./deploy --app shop        Change it, and wait until it is healthy
-  regatta status --app shop                Show health and drift
-  regatta rollback --app shop              Go back to the previous good revision
-  regatta init                             Write a regatta.yaml, for many apps and targets
-  regatta approve --wave prod              Let the rollout into a wave that waits for a person
-  regatta run migrate --var to=42          Preview a workflow, and run it
-
-Exit status: 0 done, 1 failed, 2 wrong usage, 3 changes pending (plan --exit-code), 4 held.";
-
 /// Plans, applies and watches a release.
 #[derive(Parser)]
-#[command(name = "regatta", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "regatta", version, after_help = examples::REGATTA, max_term_width = 80)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -47,6 +37,15 @@ pub struct Cli {
     pub output: Output,
 }
 
+impl Cli {
+    /// The commands as manuals show them: under their full names, and without `help`.
+    pub fn documented() -> clap::Command {
+        let mut cli = Self::command().disable_help_subcommand(true);
+        cli.build();
+        cli
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Output {
     Text,
@@ -58,39 +57,62 @@ pub enum Output {
 #[derive(Subcommand)]
 pub enum Command {
     /// Show what an apply would change
+    #[command(after_help = examples::PLAN)]
     Plan(Plan),
     /// Make the changes, and wait until the release is healthy
+    #[command(after_help = examples::APPLY)]
     Apply(Apply),
     /// Show the state of a release, its health and its drift
+    #[command(after_help = examples::STATUS)]
     Status(Status),
     /// Print the objects of a source
+    #[command(after_help = examples::RENDER)]
     Render(Render),
     /// List the revisions of a release
+    #[command(after_help = examples::HISTORY)]
     History(History),
     /// Go back to an earlier revision
+    #[command(after_help = examples::ROLLBACK)]
     Rollback(Rollback),
     /// Delete a release, apart from what holds data
+    #[command(after_help = examples::DESTROY)]
     Destroy(Destroy),
     /// Judge the health of saved objects, with no cluster
+    #[command(after_help = examples::HEALTH)]
     Health(Health),
     /// Preview a workflow, and run it
+    #[command(after_help = examples::RUN)]
     Run(Start),
     /// List the runs of workflows, and their steps
+    #[command(after_help = examples::RUNS)]
     Runs(Runs),
     /// Give up the run of a workflow, also while it is at work
+    #[command(after_help = examples::END)]
     End(End),
     /// Let a version into a wave, or a run past a step, that needs an approval
+    #[command(after_help = examples::APPROVE)]
     Approve(Approve),
     /// Hold the changes to an app, a target or a wave, or a run
+    #[command(after_help = examples::PAUSE)]
     Pause(Pause),
     /// Lift a pause, or continue a run
+    #[command(after_help = examples::RESUME)]
     Resume(Resume),
     /// Keep a fleet in step with a folder or a Git repository, and show it on a web page
+    #[command(after_help = examples::SERVE)]
     Serve(Serve),
     /// Write a first regatta.yaml from a folder and the kubeconfig
+    #[command(after_help = examples::INIT)]
     Init(Init),
     /// Print the JSON Schema of regatta.yaml
+    #[command(after_help = examples::SCHEMA)]
     Schema,
+    /// Print the completion script for a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions(Completions),
+    /// Write the manual pages into a folder
+    #[command(after_help = examples::MANUAL)]
+    Manual(Manual),
 }
 
 #[derive(Args)]
@@ -278,6 +300,18 @@ pub struct Init {
     /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Completions {
+    /// The shell that will read it
+    pub shell: clap_complete::Shell,
+}
+
+#[derive(Args)]
+pub struct Manual {
+    /// Where the pages go; it is made if it is missing
+    pub folder: PathBuf,
 }
 
 fn version(text: &str) -> Result<String, String> {

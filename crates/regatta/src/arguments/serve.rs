@@ -9,16 +9,7 @@ use regatta_kube::{PEOPLE, dns_label};
 
 use super::groups::pair;
 
-const ENVIRONMENT: &str = "\
-Environment:
-  REGATTA_TOKEN           The token that may act [default: made at the first start]
-  REGATTA_READ_TOKEN      The token that may only look [default: made at the first start]
-  REGATTA_WEBHOOK_SECRET  Turns on /webhook, for pushes that are signed with it
-  REGATTA_NOTIFY_URL      Gets a message when a rollout ends, fails or waits
-  REGATTA_LOCAL_HOSTS     Globs of the Docker hosts on this machine that the source may name";
-
 #[derive(Args)]
-#[command(after_help = ENVIRONMENT)]
 pub struct Serve {
     /// The folder or the repository with regatta.yaml
     #[arg(value_name = "PATH | GIT_URL", default_value = ".")]
