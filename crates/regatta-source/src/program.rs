@@ -46,11 +46,15 @@ fn complete(command: &mut Command, input: &[u8]) -> io::Result<Output> {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    if let Some(mut pipe) = child.stdin.take() {
-        // If it ends without reading, its own error says more.
-        drop(pipe.write_all(input));
-    }
-    child.wait_with_output()
+    let pipe = child.stdin.take().filter(|_| !input.is_empty());
+    // It may fill its own pipes before it has read everything.
+    std::thread::scope(|scope| {
+        if let Some(mut pipe) = pipe {
+            // If it ends without reading, its own error says more.
+            std::thread::Builder::new().spawn_scoped(scope, move || drop(pipe.write_all(input)))?;
+        }
+        child.wait_with_output()
+    })
 }
 
 /// The end of what a failed program printed, without its warnings and its advice on flags.
@@ -120,4 +124,16 @@ impl Scratch {
 fn unwritable(error: &io::Error) -> Error {
     Error::new(format!("cannot write a temporary file: {error}"))
         .hint("set TMPDIR to a folder with room")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_may_print_a_lot_before_it_has_read_its_input() {
+        let input = vec![b'a'; 1 << 20];
+        let ran = run(&mut Command::new("cat"), &input).unwrap().unwrap();
+        assert_eq!(ran.stdout.len(), input.len());
+    }
 }

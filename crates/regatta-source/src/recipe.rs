@@ -1,6 +1,6 @@
 //! All that decides what one release gets, once overrides and expressions have had their effect.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,7 +73,7 @@ pub enum Chart {
     /// Only these files within the folder.
     Partial {
         folder: PathBuf,
-        files: Vec<PathBuf>,
+        files: BTreeSet<PathBuf>,
     },
     /// A name in the repository `repo` or, without one, an `oci://` or `https://` address.
     Remote {

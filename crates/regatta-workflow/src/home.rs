@@ -21,6 +21,8 @@ use crate::session::DEFAULT_NAMESPACE;
 const POLL: Duration = Duration::from_millis(500);
 /// Targets that are searched for the record at once.
 const MOST_READS: usize = 64;
+const WHERE_KEPT: &str =
+    "`state: {target, namespace}` in the workflow says where its runs are kept";
 
 pub struct Home<'a> {
     pub fleet: &'a Fleet,
@@ -87,11 +89,7 @@ impl<'a> Home<'a> {
         }
         home.map_err(|error| {
             let doubt = Error::new("without that, it is not known which steps have run");
-            error.and(
-                doubt.hint(
-                    "`state: {target, namespace}` in the workflow says where its runs are kept",
-                ),
-            )
+            error.and(doubt.hint(WHERE_KEPT))
         })
     }
 
@@ -180,10 +178,7 @@ impl<'a> Home<'a> {
         let caller = self.fleet.caller();
         loop {
             self.refresh().await?;
-            let mut record = self
-                .record()
-                .cloned()
-                .unwrap_or_else(|| self.driver().new_record());
+            let mut record = self.record_to_edit();
             let runs = record.log.iter_mut().flat_map(|log| &mut log.runs);
             let Some(ours) = runs.last().filter(|it| it.nonce == run.nonce) else {
                 return Ok(RunState::Ended);
@@ -235,9 +230,8 @@ impl<'a> Home<'a> {
             record,
             token.map(|it| it.token.clone()),
         );
-        let hint = "`state: {target, namespace}` in the workflow says where its runs are kept";
         held.await
-            .map_err(|error| error.hint(hint))?
+            .map_err(|error| error.hint(WHERE_KEPT))?
             .ok_or_else(|| {
                 let name = &self.workflow.name;
                 Error::new(format!(
@@ -249,6 +243,12 @@ impl<'a> Home<'a> {
 
     pub(crate) fn record(&self) -> Option<&Record> {
         self.stored.as_ref().map(|stored| &stored.record)
+    }
+
+    /// A copy, or a first one.
+    pub(crate) fn record_to_edit(&self) -> Record {
+        let stored = self.record().cloned();
+        stored.unwrap_or_else(|| self.driver().new_record())
     }
 
     async fn refresh(&mut self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! A run that is about to start or to go on: its preview, and its course under the lock.
 
+use std::collections::HashMap;
 use std::pin::pin;
 
 use regatta_core::record::Record;
@@ -134,11 +135,7 @@ impl<'a> Launch<'a> {
     pub async fn go(&self, observer: &dyn Observer) -> Result<Outcome> {
         let journal = Journal::stored(self.earlier.clone(), self.run.clone(), self.signals.clone());
         let driver = self.home.driver();
-        let mut record = self
-            .home
-            .record()
-            .cloned()
-            .unwrap_or_else(|| driver.new_record());
+        let mut record = self.home.record_to_edit();
         (record.log, record.gates.signals) = (Some(journal.log()), self.signals.clone());
         let held = self.home.lock(record).await?;
 
@@ -200,10 +197,10 @@ impl<'a> Launch<'a> {
     /// A task that has finished stays so, whatever the file says now, unless it ran because of a
     /// failure that is about to be tried again.
     fn take_up(&mut self, before: &[Task]) {
-        let is_same =
-            |a: &Task, b: &Task| (&a.name, &a.target, &a.kind) == (&b.name, &b.target, &b.kind);
+        let identity = |it: &Task| (it.name.clone(), it.target.clone(), it.kind.clone());
+        let mut left: HashMap<_, _> = before.iter().map(|old| (identity(old), old)).collect();
         for task in &mut self.run.steps {
-            let old = before.iter().find(|old| is_same(old, task));
+            let old = left.remove(&identity(task));
             let is_changed = old.is_none_or(|old| old.digest != task.digest);
             let finished = old.filter(|it| it.state.is_finished() && !it.after_failure);
             let remark = match (old, finished) {
@@ -223,7 +220,7 @@ impl<'a> Launch<'a> {
         }
         for gone in before
             .iter()
-            .filter(|old| !self.run.steps.iter().any(|it| is_same(old, it)))
+            .filter(|old| left.contains_key(&identity(old)))
         {
             self.notes
                 .push(format!("step {gone} is no longer in the file"));

@@ -1,6 +1,6 @@
 //! Checks and runs steps: those of a workflow, and those before and after a wave.
 //!
-//! Nothing here prints. A new kind of step is a file in [`steps`] and a line in its list.
+//! Nothing here prints. A new kind of step is a file in `steps/` and a line in its list.
 
 mod event;
 mod execution;
@@ -10,7 +10,7 @@ mod launch;
 mod script;
 mod secrets;
 mod session;
-pub mod steps;
+mod steps;
 mod waves;
 pub mod web;
 

@@ -1,6 +1,7 @@
 //! The secret values that a run has come across, and all that was computed from them.
 
 use std::cell::{Ref, RefCell};
+use std::collections::HashSet;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,15 +14,17 @@ use serde_json::{Map, Value};
 #[derive(Default)]
 pub struct Secrets {
     known: RefCell<Vec<Secret>>,
+    /// The same, to look one up: a list of Secrets brings thousands.
+    texts: RefCell<HashSet<String>>,
     mask: RefCell<Mask>,
 }
 
 impl Secrets {
     pub fn add(&self, secret: Secret) {
-        let mut known = self.known.borrow_mut();
-        if !secret.expose().is_empty() && !known.contains(&secret) {
+        let text = secret.expose();
+        if !text.is_empty() && self.texts.borrow_mut().insert(text.to_owned()) {
             self.mask.borrow_mut().add(&secret);
-            known.push(secret);
+            self.known.borrow_mut().push(secret);
         }
     }
 
@@ -63,7 +66,7 @@ impl Secrets {
     /// Whether `value` is one of them, however short. Most values such as `2` are so by chance.
     pub fn include(&self, value: &Value) -> bool {
         let text = regatta_core::path::plain(value);
-        self.known.borrow().iter().any(|it| it.expose() == text)
+        self.texts.borrow().contains(&text)
     }
 
     /// Like [`Template::attempt`]. What it computes from a secret is secret from then on.
@@ -75,7 +78,10 @@ impl Secrets {
         let mut known = self.known.borrow_mut();
         let before = known.len();
         let attempt = template.attempt(variables, &mut known);
-        self.mask.borrow_mut().extend(&known[before..]);
+        for computed in &known[before..] {
+            self.texts.borrow_mut().insert(computed.expose().to_owned());
+            self.mask.borrow_mut().add(computed);
+        }
         attempt
     }
 

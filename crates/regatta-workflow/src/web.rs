@@ -59,12 +59,15 @@ impl Request {
 
     /// Replaces an earlier header of that name.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self> {
-        let key = HeaderName::try_from(name)
-            .map_err(|_| Error::new(format!("`{name}` cannot be the name of a header")))?;
+        let key = HeaderName::try_from(name).map_err(|_| {
+            Error::new(format!("`{name}` cannot name a header"))
+                .hint("use letters, digits and dashes")
+        })?;
         let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
             Error::new(format!(
                 "the header {name} has a line end or another control character"
             ))
+            .hint("put its value on one line")
         })?;
         value.set_sensitive(true);
         self.headers.insert(key, value);

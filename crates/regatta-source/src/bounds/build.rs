@@ -47,7 +47,7 @@ pub(crate) fn project(settled: &Value, variables: &Value, scratch: &Scratch) -> 
                 None => text(&variables[text(&source["environment"])]).into(),
             };
             let file = scratch.write(secrets.len().to_string(), content)?;
-            secrets.insert(key.to_owned(), json!({"file": file}));
+            secrets.insert(key.to_owned(), json!({"file": file.to_string_lossy()}));
         }
         let mut kept = json!({"build": build});
         for key in ["image", "platform"] {

@@ -29,8 +29,7 @@ pub(crate) fn digest(files: &Files, options: &Options) -> Result<Digest> {
     .in_its_folder();
     // Only as YAML does it keep the `x-` keys of services.
     let printed = program.run(&["config", "--no-path-resolution"], &[], None)?;
-    let project = yaml::read("Compose's output", &printed.output, &mut Vec::new())?.pop();
-    let project = project.map(|document| document.value).unwrap_or_default();
+    let project = yaml::value("Compose's output", &printed.output)?;
 
     let folder = files.folder();
     let mut digester = Digester::default();

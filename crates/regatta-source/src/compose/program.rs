@@ -170,7 +170,10 @@ impl Program {
     ) -> Result<(Value, String)> {
         let Printed { output, warnings } =
             self.run(&[words, &["--format", "json"]].concat(), variables, input)?;
-        let value = serde_json::from_slice(&output).map_err(|_| {
+        let value = serde_json::from_slice(&output)
+            .ok()
+            .filter(Value::is_object);
+        let value = value.ok_or_else(|| {
             Error::new("Compose printed no JSON").hint("Regatta needs Compose 2.24 or later")
         })?;
         Ok((value, warnings))

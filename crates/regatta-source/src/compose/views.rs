@@ -115,11 +115,7 @@ fn whole(program: &Program) -> Result<Value> {
     let printed = program
         .run(&[&words[..], &["--no-env-resolution"]].concat(), &[], None)
         .or_else(|_| program.run(&words, &[], None))?;
-    let mut documents = yaml::read("Compose's output", &printed.output, &mut Vec::new())?;
-    Ok(documents
-        .pop()
-        .map(|document| document.value)
-        .unwrap_or_default())
+    yaml::value("Compose's output", &printed.output)
 }
 
 /// Null for the valid files that cannot be printed with their variables in them.

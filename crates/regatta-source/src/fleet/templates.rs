@@ -97,12 +97,7 @@ fn is_written_bare(template: &str) -> bool {
 }
 
 fn parse(result: &str) -> Result<Value> {
-    let documents = yaml::read(
-        "the result of a template",
-        result.as_bytes(),
-        &mut Vec::new(),
-    );
-    Ok(documents?.pop().map(|it| it.value).unwrap_or_default())
+    yaml::value("the result of a template", result.as_bytes())
 }
 
 /// The text that each template gives, from one run of Helm.

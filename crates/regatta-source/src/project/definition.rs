@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use regatta_core::digest::Digest;
-use regatta_core::error::Category;
 use regatta_core::mask::Secret;
 use regatta_core::reference::OBJECTS;
 use regatta_core::target::{Access, Target};
@@ -13,14 +12,14 @@ use serde_json::{Map, Value, json};
 
 use super::inputs::Inputs;
 use super::kind::Kind;
-use super::layer::{APP, Layer, Phrase, TARGET, VARIABLES};
+use super::layer::{APP, Layer, Phrase, VARIABLES};
 use super::stack::{self, Stack};
 use super::{Definition, Vars};
 use crate::manifests::Written;
 use crate::recipe::{Location, Recipe, Source};
 use crate::render::Renderer;
 use crate::render::memo::Memo;
-use crate::template::{Reference, SECRETS, Template, VARS};
+use crate::template::{self, Reference, SECRETS, TARGET, Template, VARS};
 use crate::yaml::Document;
 
 /// The variable that only an app's objects see.
@@ -51,10 +50,7 @@ impl WrittenApp {
     ) -> Stack<'a> {
         let vars = self.inputs.defaults.iter().chain(given);
         let vars = vars.map(|(name, value)| (name.as_str(), value.as_str()));
-        let target = target.map_or_else(
-            || json!({}),
-            |it| json!({"name": it.name, "labels": it.labels, "groups": it.groups}),
-        );
+        let target = target.map_or_else(|| json!({}), template::of_target);
         let variables = [
             (APP, self.app.clone()),
             (SECRETS, json!({})),
@@ -199,12 +195,9 @@ impl Definition for WrittenApp {
                 .filter_map(|it| self.inputs.check(it).err()),
         )?;
         let (secrets, remedies) = self.add_secrets(&mut stack, in_objects);
-        let recipe = self.assemble(&stack, target, secrets).map_err(|error| {
-            if error.is(Category::Unset) && !remedies.is_empty() {
-                return error.hint(remedies.values().cloned().collect::<Vec<_>>().join("; "));
-            }
-            error
-        })?;
+        let recipe = self.assemble(&stack, target, secrets);
+        let recipe =
+            recipe.map_err(|error| template::with_remedies(error, remedies.values().cloned()))?;
         Ok(Recipe {
             unset_secrets: remedies,
             ..recipe

@@ -357,7 +357,7 @@ pub struct Text(pub String);
 
 pub type Texts = BTreeMap<String, Text>;
 
-pub fn labels(texts: &Texts) -> Labels {
+pub(super) fn labels(texts: &Texts) -> Labels {
     let label = |(key, text): (&String, &Text)| (key.clone(), text.0.clone());
     texts.iter().map(label).collect()
 }

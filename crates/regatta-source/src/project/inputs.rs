@@ -48,7 +48,8 @@ impl Inputs {
                 (None, Some(file)) => Ok(Store::File(folder.join(file))),
                 _ => Err(Error::new(format!(
                     "secret {name} needs exactly one of `env` and `file`"
-                ))),
+                ))
+                .hint("write one such as {env: DB_PASSWORD}")),
             };
             let path = FieldPath::of(&["secrets", name]);
             (name.clone(), findings.keep(&path, store))

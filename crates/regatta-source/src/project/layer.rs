@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use regatta_core::expression::spliced;
 use regatta_core::ignore::Ignore;
 use regatta_core::object::entries;
 use regatta_core::origin::{Origin, Place};
@@ -17,10 +18,9 @@ use super::format::{self, Texts};
 use super::inputs::Inputs;
 use super::kind::Kind;
 use super::spelling::Spellings;
-use crate::template::{self, Reference, SECRETS, Template, VARS};
+use crate::template::{Reference, SECRETS, TARGET, Template, VARS};
 use crate::yaml;
 
-pub(super) const TARGET: &str = "target";
 pub(super) const APP: &str = "app";
 pub(super) const VARIABLES: [&str; 4] = [APP, SECRETS, TARGET, VARS];
 
@@ -81,7 +81,7 @@ pub(super) enum PatchBody {
 impl Phrase {
     pub fn text(&self, variables: &Map<String, Value>) -> Result<String> {
         let value = self.template.evaluate(variables, &mut Vec::new())?;
-        template::spliced(&value).map_err(|error| error.at(&self.place))
+        spliced(&value).map_err(|error| error.at(&self.place))
     }
 
     pub fn is_fixed(&self) -> bool {
@@ -224,7 +224,8 @@ impl<'a> Compiler<'a> {
             (None, Some(file)) => PatchBody::File(self.phrase(file, &at.field("path"))?),
             _ => {
                 let error = Error::new("a patch needs exactly one of `patch` and `path`");
-                self.findings.error(at, error);
+                let hint = "write it out under `patch`, or name its file with `path`";
+                self.findings.error(at, error.hint(hint));
                 return None;
             }
         };

@@ -31,7 +31,7 @@ use regatta_core::wave::Strategy;
 use regatta_core::{Error, Result};
 
 pub use self::findings::suggestion;
-pub use self::format::{OneOrMany, Text, Texts, labels, schema, schema_of};
+pub use self::format::{OneOrMany, Text, Texts, schema, schema_of};
 pub use self::init::draft;
 pub use self::inputs::Inputs;
 pub use self::names::check_label;

@@ -117,7 +117,9 @@ impl<'a> Stack<'a> {
         }
         // To Helm, an empty version is the latest one.
         let text = |phrase: &Phrase| match phrase.text(&self.variables)? {
-            text if text.is_empty() => Err(Error::new("this is empty").at(&phrase.place)),
+            text if text.is_empty() => Err(Error::new("this is empty")
+                .at(&phrase.place)
+                .hint("give it a value, or remove it")),
             text => Ok(text),
         };
         Ok(Some(Chart::Remote {

@@ -160,7 +160,8 @@ fn members(
         _ => {
             return Err(Error::new(format!(
                 "target {key} needs exactly one of `context`, `contexts` and `hosts`"
-            )));
+            ))
+            .hint("name a cluster with `context`, several with `contexts`, or Docker's `hosts`"));
         }
     };
     Ok(vec![Target::new(key, access)])

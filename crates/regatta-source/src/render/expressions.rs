@@ -1,6 +1,5 @@
 //! Fills in the expressions in rendered objects, and makes objects of the results.
 
-use regatta_core::error::Category;
 use regatta_core::object::Object;
 use regatta_core::{Error, Result};
 use serde_json::{Map, Value};
@@ -107,12 +106,7 @@ fn each_marked_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
 /// Says where each secret that `error` misses comes from.
 fn with_remedies(error: Error, recipe: &Recipe) -> Error {
     let text = error.to_string();
-    let remedies: Vec<&str> = (recipe.unset_secrets.iter())
-        .filter(|(name, _)| text.contains(&format!("`{SECRETS}.{name}`")))
-        .map(|(_, remedy)| remedy.as_str())
-        .collect();
-    if !error.is(Category::Unset) || remedies.is_empty() {
-        return error;
-    }
-    error.hint(remedies.join("; "))
+    let missed = (recipe.unset_secrets.iter())
+        .filter(|(name, _)| text.contains(&format!("`{SECRETS}.{name}`")));
+    template::with_remedies(error, missed.map(|(_, remedy)| remedy.clone()))
 }

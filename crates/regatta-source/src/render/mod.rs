@@ -13,7 +13,6 @@ mod post;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -315,21 +314,7 @@ pub fn secrets(recipe: &Recipe, facts: &Facts) -> Vec<Secret> {
 /// JSON leaves no doubt about the type of `on` or `0123`. A YAML parser reads it, but refuses or
 /// changes a few characters unless they are escaped.
 fn json_for_yaml(value: &Value) -> String {
-    let mut escaped = String::new();
-    for character in value.to_string().chars() {
-        match character {
-            '\u{7f}'..='\u{9f}'
-            | '\u{2028}'
-            | '\u{2029}'
-            | '\u{feff}'
-            | '\u{fffe}'
-            | '\u{ffff}' => {
-                _ = write!(escaped, "\\u{:04x}", u32::from(character));
-            }
-            _ => escaped.push(character),
-        }
-    }
-    escaped
+    regatta_core::printable::json(value.to_string())
 }
 
 /// Roughly the bytes that a render holds on to.

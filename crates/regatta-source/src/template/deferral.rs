@@ -10,12 +10,13 @@ use regatta_core::reference::{self, Formula, Hole, OBJECTS, Read, Spot};
 use regatta_core::{Error, Result};
 use serde_json::{Map, Value};
 
-use super::{Evaluator, Piece, Reference, Template, Text, pairs};
+use super::evaluation::{Evaluator, pairs};
+use super::{Piece, Reference, Template, Text};
 
 /// Holds formulas while random words stand in for them. No other text can be such a word, and
 /// Kustomize carries it wherever a patch takes its field.
 #[derive(Default)]
-pub struct Stash {
+pub(crate) struct Stash {
     formulas: HashMap<String, Formula>,
     chance: RandomState,
 }
@@ -76,7 +77,7 @@ impl Stash {
 
 impl Template {
     /// Like [`Self::evaluate`], but a text that reads [`OBJECTS`] becomes a formula.
-    pub fn defer(
+    pub(crate) fn defer(
         &self,
         variables: &Map<String, Value>,
         secrets: &mut Vec<Secret>,

@@ -95,6 +95,22 @@ fn every_error_has_its_line() {
 }
 
 #[test]
+fn only_the_expression_with_a_dash_in_a_name_is_told_to_use_brackets() {
+    let template = json!(["${{ trget }}", "${{ size(target.labels.rack-id.a) }}"]);
+    let error = filled(template).unwrap_err();
+    let hints: Vec<_> = error
+        .problems()
+        .iter()
+        .map(|it| it.hint.as_deref())
+        .collect();
+    let expected = [
+        "to keep `${{` as text, write `$${{`",
+        "a dash is a minus here; write target.labels['rack-id']",
+    ];
+    assert_eq!(hints, expected.map(Some));
+}
+
+#[test]
 fn an_unset_variable_fails_only_where_it_is_needed() {
     let error = filled("${{ vars.tag }}".into()).unwrap_err();
     assert!(error.is(Category::Unset));

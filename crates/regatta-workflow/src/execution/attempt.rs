@@ -56,7 +56,7 @@ impl<'a> Execution<'a> {
         );
 
         for attempts in 1.. {
-            self.edit(job, |task| task.attempts += 1);
+            self.edit(job, |task| task.attempts = task.attempts.saturating_add(1));
             let context = self.context(job, variables.clone(), Mode::Write);
             let error = match self.attempt(job, &*kind, &context).await {
                 Attempt::Done(result, message) => {

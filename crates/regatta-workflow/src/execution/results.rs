@@ -1,14 +1,13 @@
 //! The variables that a step's expressions see, among them the results of earlier steps.
 
-use regatta_core::error::Category;
 use regatta_core::run::{StepState, Task};
 use regatta_core::{Error, Result};
-use regatta_source::template::{Reference, SECRETS, VARS};
+use regatta_source::template::{self, Reference, SECRETS, TARGET, VARS};
 use serde_json::{Map, Value, json};
 
 use super::keeping::Path;
 use super::{Execution, Job};
-use crate::script::{Places, RESULT, RESULTS, STEPS, TARGET};
+use crate::script::{Places, RESULT, RESULTS, STEPS};
 
 /// The result of a step.
 pub(super) struct Known {
@@ -38,9 +37,9 @@ impl<'a> Execution<'a> {
                 session.secrets.add(secret);
             }
         }
-        let target = job.target.map(|at| &project.targets[at]);
-        let target =
-            target.map(|it| json!({"name": it.name, "labels": it.labels, "groups": it.groups}));
+        let target = job
+            .target
+            .map(|at| template::of_target(&project.targets[at]));
 
         let mut variables = session.setting.variables.clone();
         variables.extend([
@@ -56,11 +55,7 @@ impl<'a> Execution<'a> {
     pub(super) fn with_remedy(&self, job: Job<'_>, error: Error) -> Error {
         let inputs = &self.session.fleet.project.inputs;
         let secrets = inputs.secrets(&Vec::from_iter(&job.action.references));
-        let remedies: Vec<String> = secrets.into_iter().filter_map(|(_, it)| it.err()).collect();
-        if error.is(Category::Unset) && !remedies.is_empty() {
-            return error.hint(remedies.join("; "));
-        }
-        error
+        template::with_remedies(error, secrets.into_iter().filter_map(|(_, it)| it.err()))
     }
 
     /// In a dry run: the steps among `references` that it cannot speak for.

@@ -7,6 +7,7 @@ use regatta_core::error::Category;
 use regatta_core::objects::Mode;
 use regatta_core::printable::listed;
 use regatta_core::run::StepState;
+use regatta_core::span::Span;
 use regatta_core::{Error, Result};
 use tokio::time::timeout;
 
@@ -20,7 +21,13 @@ const LONGEST_TRIAL: Duration = Duration::from_mins(5);
 impl<'a> Execution<'a> {
     pub(super) async fn try_out(&self, job: Job<'a>, flow: Flow) -> Flow {
         let tried = timeout(LONGEST_TRIAL, self.trial(job, flow)).await;
-        match tried.unwrap_or_else(|_| Err(Error::new("its dry run takes too long"))) {
+        let late = |_| {
+            Err(Error::new(format!(
+                "its dry run did not end within {}",
+                Span(LONGEST_TRIAL)
+            )))
+        };
+        match tried.unwrap_or_else(late) {
             Ok(flow) => flow,
             Err(error) => {
                 self.fail(job, error);

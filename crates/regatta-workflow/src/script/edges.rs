@@ -1,5 +1,7 @@
 //! Orders steps by what they name and what they refer to, and finds what leads nowhere.
 
+use std::collections::BTreeSet;
+
 use regatta_core::graph::{Graph, NodeId};
 use regatta_core::origin::Place;
 use regatta_core::printable::listed;
@@ -80,15 +82,21 @@ fn add_handled(steps: &mut [Step], named: &[Needs]) {
     let handlers: Vec<usize> = (0..steps.len())
         .filter(|&at| steps[at].when != When::Success)
         .collect();
+    if handlers.is_empty() {
+        return;
+    }
     let graph = graph(steps);
+    let is_ordinary = |&at: &usize| {
+        let earlier = graph.ancestry(end(at));
+        let mut beside = handlers
+            .iter()
+            .filter(|&&it| steps[it].group == steps[at].group);
+        !beside.any(|&handler| earlier[start(handler)])
+    };
+    let ordinary: Vec<usize> = (0..steps.len()).filter(is_ordinary).collect();
     for &handler in handlers.iter().filter(|&&at| named[at].is_empty()) {
-        let is_beside = |at: usize| steps[at].group == steps[handler].group;
-        let is_ordinary = |&at: &usize| {
-            let earlier = graph.ancestry(end(at));
-            !(handlers.iter()).any(|&other| is_beside(other) && earlier[start(other)])
-        };
-        let beside = (0..steps.len()).filter(|&at| is_beside(at));
-        let handled: Vec<usize> = beside.filter(is_ordinary).collect();
+        let is_beside = |&at: &usize| steps[at].group == steps[handler].group;
+        let handled: Vec<usize> = ordinary.iter().copied().filter(is_beside).collect();
         steps[handler].needs.extend(handled);
     }
 }
@@ -123,7 +131,7 @@ fn follow(
         Some(_) => &[RESULT, RESULTS, "state", "message"],
     };
     let rest: Vec<&str> = reference.names[2..].iter().map(String::as_str).collect();
-    let own = places.map(Places::each).unwrap_or_default();
+    let own: BTreeSet<_> = places.into_iter().flat_map(Places::each).collect();
     let targets = own.iter().flatten();
     let targets: Vec<&str> = targets.map(|&it| &*project.targets[it].name).collect();
     match (&rest[..], places) {

@@ -18,7 +18,6 @@ pub use self::action::{Action, Places, Retry};
 pub use self::format::{When, schema};
 
 pub const STEPS: &str = "steps";
-pub const TARGET: &str = "target";
 pub const RESULT: &str = "result";
 pub const RESULTS: &str = "results";
 

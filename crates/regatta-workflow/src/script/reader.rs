@@ -6,16 +6,15 @@ use regatta_core::digest::Digest;
 use regatta_core::fragment::Fragment;
 use regatta_core::origin::{Origin, Place};
 use regatta_core::path::{FieldPath, Step as Key};
-use regatta_core::span::Span;
 use regatta_core::{Error, Result};
 use regatta_fleet::Selection;
 use regatta_source::project::{OneOrMany, Project, conform_fragment};
-use regatta_source::template::{Reference, SECRETS, Template, VARS};
+use regatta_source::template::{Reference, SECRETS, TARGET, Template, VARS};
 use serde_json::{Value, json};
 
 use super::format::{self, STEP, Written};
-use super::{Action, Owner, Places, Retry, STEPS, Step, TARGET};
-use crate::steps::{Check, KINDS, Kind, Registered, condition};
+use super::{Action, Owner, Places, Retry, STEPS, Step};
+use crate::steps::{self, Check, KINDS, Kind, Registered, condition};
 
 /// What a step's `needs` names.
 pub type Needs = Vec<(String, Place)>;
@@ -167,7 +166,7 @@ impl Reader<'_> {
         }
         if let Some(source) = &written.r#if {
             let guard = condition(&source.0, &self.known, &within(origin, "if"));
-            let guard = self.keep(guard.map_err(|it| with_dash_hint(it, &source.0)));
+            let guard = self.keep(guard);
             heritage
                 .guards
                 .extend(guard.map(|it| (source.0.clone(), it)));
@@ -215,10 +214,7 @@ impl Reader<'_> {
         });
         let (template, mut references) = match self.expressions(kind, &written, &origin) {
             Ok(compiled) => checked.map(|()| compiled)?,
-            Err(error) => {
-                let error = with_dash_hint(error, &written.to_string());
-                return Err(checked.err().into_iter().fold(error, Error::and));
-            }
+            Err(error) => return Err(checked.err().into_iter().fold(error, Error::and)),
         };
         let (sources, guards): (Vec<_>, Vec<_>) = heritage.guards.into_iter().unzip();
         references.extend(guards.iter().flat_map(Template::references).cloned());
@@ -311,26 +307,11 @@ impl Reader<'_> {
     }
 }
 
-/// CEL reads `steps.read-db` as a subtraction, and its own error does not say so.
-fn with_dash_hint(error: Error, source: &str) -> Error {
-    let names = source.split("steps.").skip(1).filter_map(|rest| {
-        (rest.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c))).next()
-    });
-    let (Some(name), Some(problem)) = (
-        names.into_iter().find(|name| name.contains('-')),
-        error.problems().first(),
-    ) else {
-        return error;
-    };
-    let clearer =
-        Error::new(&problem.message).hint(format!("a dash is a minus here; write steps['{name}']"));
-    problem.place.iter().fold(clearer, Error::at)
-}
-
 fn span(origin: &Origin, key: &str, text: Option<&String>) -> Result<Option<Duration>> {
-    let parsed = text.map(|text| text.parse().map(|Span(span)| span));
-    (parsed.transpose())
-        .map_err(|why| Error::new(format!("`{key}` is not valid: {why}")).at(&place(origin, key)))
+    let parsed = text.map(|text| steps::span(key, text));
+    parsed
+        .transpose()
+        .map_err(|error| error.at(&place(origin, key)))
 }
 
 fn retry(written: &format::Retry, origin: &Origin) -> Result<Retry> {

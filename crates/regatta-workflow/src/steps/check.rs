@@ -13,8 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use super::endpoint::{Endpoint, quote};
-use super::wait::span;
-use super::{Check, Context, DEFAULT_TIMEOUT, Kind, Stop, is_computed};
+use super::{Check, Context, DEFAULT_TIMEOUT, Kind, Stop, is_computed, span};
 use crate::web::{Method, Response};
 
 const EVERY: Duration = Duration::from_secs(15);

@@ -1,7 +1,9 @@
-//! Asks a step's condition, and tells a field that is missing from one that is misused.
+//! Compiles and asks a step's condition, and tells a field that is missing from one that is misused.
 
 use regatta_core::expression::{Expression, ExpressionError};
+use regatta_core::origin::Origin;
 use regatta_core::{Error, Result};
+use regatta_source::template::Template;
 use serde_json::Value;
 
 use super::Context;
@@ -11,6 +13,17 @@ pub enum Truth {
     Fails,
     /// It reads a field or an item that is not there, as the error says.
     Lacks(Error),
+}
+
+/// Compiles one expression, with or without `${{ }}` around it.
+pub fn condition(source: &str, known: &[&str], origin: &Origin) -> Result<Template> {
+    let source = source.trim();
+    let marked = if source.starts_with("${{") {
+        source.to_owned()
+    } else {
+        format!("${{{{ {source} }}}}")
+    };
+    Template::compile(&marked.into(), known, origin)
 }
 
 /// Of `source`, which stands under `key` and sees one variable more than the step does.

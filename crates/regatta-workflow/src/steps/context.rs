@@ -13,26 +13,15 @@ use regatta_core::{Error, Result};
 use regatta_engine::CancellationToken;
 use regatta_fleet::Fleet;
 use regatta_source::project::Project;
-use regatta_source::template::Template;
 use serde_json::{Map, Value};
 
+use super::condition;
 use crate::event::{Event, Label};
 use crate::session::Session;
 
 /// Whether `text` has an expression, so that its value is known only when the step runs.
 pub fn is_computed(text: &str) -> bool {
     text.contains("${{")
-}
-
-/// Compiles one expression, with or without `${{ }}` around it.
-pub(crate) fn condition(source: &str, known: &[&str], origin: &Origin) -> Result<Template> {
-    let source = source.trim();
-    let marked = if source.starts_with("${{") {
-        source.to_owned()
-    } else {
-        format!("${{{{ {source} }}}}")
-    };
-    Template::compile(&marked.into(), known, origin)
 }
 
 /// What is known before anything runs.

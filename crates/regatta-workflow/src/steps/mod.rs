@@ -26,6 +26,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use regatta_core::digest::Digest;
+use regatta_core::span::Span;
 use regatta_core::{Error, Result};
 use regatta_fleet::Fleet;
 use regatta_source::project::schema_of;
@@ -33,10 +34,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use self::context::condition;
+pub use self::condition::condition;
 pub use self::context::{Check, Context, is_computed};
 
-pub(crate) const KINDS: &[Registered] = &[
+pub const KINDS: &[Registered] = &[
     kind::<apply::Apply>("apply"),
     kind::<approve::Approve>("approve"),
     kind::<check::Metric>("check"),
@@ -129,7 +130,7 @@ impl From<Error> for Stop {
     }
 }
 
-pub(crate) struct Registered {
+pub struct Registered {
     pub key: &'static str,
     pub schema: fn() -> Value,
     pub conditions: fn() -> &'static [(&'static str, &'static [&'static str])],
@@ -143,4 +144,10 @@ const fn kind<K: Kind + DeserializeOwned + JsonSchema + 'static>(key: &'static s
         conditions: K::conditions,
         read: |value| Ok(Box::new(serde_json::from_value::<K>(value)?)),
     }
+}
+
+/// The length of time that stands under `key`.
+pub fn span(key: &str, text: &str) -> Result<Duration> {
+    let invalid = |why| Error::new(format!("`{key}` is not valid: {why}"));
+    text.parse().map(|Span(span)| span).map_err(invalid)
 }

@@ -7,7 +7,6 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use regatta_core::health::{Health, Outlook};
 use regatta_core::objects::Objects;
-use regatta_core::span::Span;
 use regatta_core::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::condition::{Truth, truth};
 use super::naming::{Named, Sort};
-use super::{Check, Context, DEFAULT_TIMEOUT, Kind, Stop, is_computed};
+use super::{Check, Context, DEFAULT_TIMEOUT, Kind, Stop, is_computed, span};
 
 const OBJECT: &str = "object";
 
@@ -227,11 +226,6 @@ async fn end_of(span: Duration, context: &Context<'_>) -> Timestamp {
     let begun = json!({"occasion": context.occasion(), "end": end});
     context.remember(begun).await;
     end
-}
-
-pub(super) fn span(key: &str, text: &str) -> Result<Duration> {
-    let invalid = |hint| Error::new(format!("`{key}` cannot be `{text}`")).hint(hint);
-    text.parse().map(|Span(span)| span).map_err(invalid)
 }
 
 fn instant(text: &str) -> Result<Timestamp> {

@@ -94,6 +94,12 @@ fn is_a_close_comment(error: &ScanError) -> bool {
     matches!(error.kind(), ErrorKind::CommentNotSeparated)
 }
 
+/// The value that a program has printed, or null for none. `name` stands for it in errors.
+pub(crate) fn value(name: &str, printed: &[u8]) -> Result<Value> {
+    let last = read(name, printed, &mut Vec::new())?.pop();
+    Ok(last.map(|document| document.value).unwrap_or_default())
+}
+
 /// One document, which [`read`] and kubectl both read back as the same value.
 pub fn write(value: &Value) -> Result<String> {
     serde_saphyr::to_string(value)

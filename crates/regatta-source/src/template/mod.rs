@@ -1,29 +1,31 @@
 //! Fills in the CEL expressions that `${{ }}` marks in the strings and keys of a value.
 
 mod deferral;
+mod evaluation;
 
 use regatta_core::error::Category;
-pub use regatta_core::expression::spliced;
-use regatta_core::expression::{Expression, ExpressionError};
+use regatta_core::expression::Expression;
 use regatta_core::mask::Secret;
 use regatta_core::object::entries;
 use regatta_core::origin::{Origin, Place};
 use regatta_core::path::{FieldPath, Step, plain};
 use regatta_core::printable::listed;
 use regatta_core::reference::{Formula, OBJECTS};
+use regatta_core::target::Target;
 use regatta_core::{Error, Result};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-pub use self::deferral::Stash;
+pub(crate) use self::deferral::Stash;
+use self::evaluation::Evaluator;
 
 /// The variable for what `--var` gives.
 pub const VARS: &str = "vars";
 /// The variable whose fields, and all that is computed from them, are secret.
 pub const SECRETS: &str = "secrets";
+/// The variable for what [`of_target`] gives.
+pub const TARGET: &str = "target";
 
 pub(crate) const OPEN: &str = "${{";
-/// A shorter secret is part of too many texts by chance.
-const SHORTEST_PART: usize = 4;
 
 /// A value with expressions in it, ready to be evaluated any number of times.
 #[derive(Clone)]
@@ -70,7 +72,7 @@ enum Piece {
 /// Compiles and evaluates `value` in one go. Nothing learns of a value that it computes from a
 /// secret, so it refuses one in which the secret could no longer be found and masked.
 /// Gives the formulas for what reads other objects.
-pub fn fill(
+pub(crate) fn fill(
     value: &mut Value,
     variables: &Map<String, Value>,
     origin: &Origin,
@@ -95,6 +97,20 @@ pub fn fill(
     }
     *value = filled;
     Ok(formulas)
+}
+
+/// What an expression may know of a target.
+pub fn of_target(target: &Target) -> Value {
+    json!({"name": target.name, "labels": target.labels, "groups": target.groups})
+}
+
+/// If `error` is about something that is not set, it gets the `remedies` for the missing secrets.
+pub fn with_remedies(error: Error, remedies: impl IntoIterator<Item = String>) -> Error {
+    let remedies = Vec::from_iter(remedies);
+    if remedies.is_empty() || !error.is(Category::Unset) {
+        return error;
+    }
+    error.hint(remedies.join("; "))
 }
 
 impl Template {
@@ -235,8 +251,7 @@ impl Compiler<'_> {
             }
             pieces.extend((!before.is_empty()).then(|| Piece::Literal(before.to_owned())));
             let end = closing(after).ok_or_else(|| Error::new("this `${{` has no `}}`"))?;
-            let expression = Expression::compile(after[..end].trim(), self.known)
-                .map_err(|error| Error::new(format!("this expression is not valid: {error}")))?;
+            let expression = self.expression(after[..end].trim())?;
             let locate = |names| Reference {
                 names,
                 place: place.clone(),
@@ -249,10 +264,29 @@ impl Compiler<'_> {
         pieces.extend((!text.is_empty()).then(|| Piece::Literal(text.to_owned())));
         Ok(pieces)
     }
+
+    fn expression(&self, source: &str) -> Result<Expression> {
+        Expression::compile(source, self.known).map_err(|error| {
+            let error = Error::new(format!("this expression is not valid: {error}"));
+            match dashed_field(source, self.known) {
+                Some((parent, name)) => {
+                    error.hint(format!("a dash is a minus here; write {parent}['{name}']"))
+                }
+                None => error,
+            }
+        })
+    }
 }
 
-fn pairs(variables: &Map<String, Value>) -> Vec<(&str, &Value)> {
-    variables.iter().map(|(name, it)| (&**name, it)).collect()
+/// CEL reads `vars.db-host` as a subtraction, and its own error does not say so. Gives what leads
+/// to such a field, and its name.
+fn dashed_field<'a>(source: &'a str, known: &[&str]) -> Option<(&'a str, &'a str)> {
+    let mut paths = source.split(|c: char| !(c.is_ascii_alphanumeric() || "._-".contains(c)));
+    paths.find_map(|path| {
+        let (parent, rest) = path.split_at(path[..path.find('-')?].rfind('.')?);
+        let (variable, name) = (parent.split('.').next()?, rest.split('.').nth(1)?);
+        known.contains(&variable).then_some((parent, name))
+    })
 }
 
 fn has_marks(value: &Value) -> bool {
@@ -298,164 +332,6 @@ fn string_length(bytes: &[u8], is_raw: bool) -> Option<usize> {
         at += 1 + usize::from(is_escape);
     }
     Some(at + quote.len())
-}
-
-struct Evaluator<'a> {
-    variables: &'a Map<String, Value>,
-    secrets: &'a mut Vec<Secret>,
-    gaps: Vec<Gap>,
-    /// Takes the texts that read other objects, where those are deferred.
-    stash: Option<Stash>,
-}
-
-impl<'a> Evaluator<'a> {
-    fn new(variables: &'a Map<String, Value>, secrets: &'a mut Vec<Secret>) -> Self {
-        Self {
-            variables,
-            secrets,
-            gaps: Vec::new(),
-            stash: None,
-        }
-    }
-
-    fn node(&mut self, node: &Node) -> Value {
-        match node {
-            Node::Literal(value) => value.clone(),
-            Node::Text(text) => {
-                let value = self.text(text);
-                self.settle(text, value).unwrap_or_default()
-            }
-            Node::List(items) => items.iter().map(|item| self.node(item)).collect(),
-            Node::Map(entries) => self.map(entries).into(),
-        }
-    }
-
-    fn map(&mut self, entries: &[(Node, Node)]) -> Map<String, Value> {
-        let mut fields = Map::new();
-        // Written keys go first, so that a clash is always found at a computed one.
-        for (key, value) in entries {
-            if let Node::Literal(key) = key {
-                fields.insert(plain(key), self.node(value));
-            }
-        }
-        for (key, value) in entries {
-            if let Node::Text(text) = key {
-                let key = self.key(text, &fields);
-                let value = self.node(value);
-                fields.extend(self.settle(text, key).map(|key| (key, value)));
-            }
-        }
-        fields
-    }
-
-    fn key(&mut self, text: &Text, taken: &Map<String, Value>) -> Result<String> {
-        if self.is_secret(text) {
-            return Err(Error::new("a key cannot come from a secret")
-                .hint("keys are shown in plans; put the secret in a value"));
-        }
-        if self.defers(text) {
-            return Err(Error::new("a key cannot come from another object")
-                .hint("put the reference in a value"));
-        }
-        let key = spliced(&self.text(text)?)?;
-        if taken.contains_key(&key) {
-            return Err(Error::new(format!("the key `{key}` is there already")));
-        }
-        Ok(key)
-    }
-
-    fn settle<T>(&mut self, text: &Text, result: Result<T>) -> Option<T> {
-        let note = |error: Error| {
-            self.gaps.push(Gap {
-                path: text.path.clone(),
-                error: error.at(&text.place),
-            });
-        };
-        result.map_err(note).ok()
-    }
-
-    fn text(&mut self, text: &Text) -> Result<Value> {
-        if self.defers(text) {
-            return self.defer(text);
-        }
-        if let [Piece::Hole(expression, references)] = &text.pieces[..] {
-            return self.hole(expression, references);
-        }
-        let mut joined = String::new();
-        for piece in &text.pieces {
-            match piece {
-                Piece::Literal(literal) => joined.push_str(literal),
-                Piece::Hole(expression, references) => {
-                    joined.push_str(&spliced(&self.hole(expression, references)?)?);
-                }
-            }
-        }
-        // A chart may encode a whole URL. A whole file would hide too much, line by line.
-        if self.is_secret(text) && !joined.trim_end().contains('\n') {
-            self.keep_secret(&joined.as_str().into());
-        }
-        Ok(joined.into())
-    }
-
-    fn hole(&mut self, expression: &Expression, references: &[Reference]) -> Result<Value> {
-        let variables = self.variables;
-        let is_secret = self.reads_a_secret(references);
-        let value = expression.evaluate(&pairs(variables)).map_err(|error| {
-            let absence = match &error {
-                ExpressionError::Missing(what) => {
-                    let is_meant = |name: &String| what.contains(&format!("`{name}`"));
-                    (references.iter())
-                        .filter(|reference| reference.names.iter().any(is_meant))
-                        .find_map(|reference| reference.absence(variables))
-                }
-                _ => None,
-            };
-            absence.unwrap_or_else(|| error.explained(is_secret))
-        })?;
-
-        // The secrets in a mere copy are known already, and the rest of it is not secret.
-        let is_its_copy = |reference: &Reference| {
-            reference.variable() != SECRETS
-                && (reference.follow(variables)).is_some_and(|(_, read)| *read == value)
-        };
-        if is_secret && !references.iter().any(is_its_copy) {
-            self.keep_secret(&value);
-        }
-        Ok(value)
-    }
-
-    fn is_secret(&self, text: &Text) -> bool {
-        text.pieces.iter().any(|piece| match piece {
-            Piece::Literal(_) => false,
-            Piece::Hole(_, references) => self.reads_a_secret(references),
-        })
-    }
-
-    fn reads_a_secret(&self, references: &[Reference]) -> bool {
-        let holds_one = |text: &str| {
-            let mut secrets = self.secrets.iter().map(Secret::expose);
-            secrets.any(|it| text == it || (it.len() >= SHORTEST_PART && text.contains(it)))
-        };
-        references.iter().any(|reference| {
-            reference.variable() == SECRETS
-                || (reference.follow(self.variables))
-                    .is_some_and(|(_, it)| any_text(it, &holds_one))
-        })
-    }
-
-    fn keep_secret(&mut self, value: &Value) {
-        match value {
-            Value::Null | Value::Bool(_) => {}
-            Value::Array(items) => items.iter().for_each(|item| self.keep_secret(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.keep_secret(field)),
-            Value::Number(_) | Value::String(_) => {
-                let secret = Secret::new(plain(value));
-                if !secret.expose().is_empty() && !self.secrets.contains(&secret) {
-                    self.secrets.push(secret);
-                }
-            }
-        }
-    }
 }
 
 #[cfg(test)]
