@@ -1,15 +1,12 @@
 //! One run of the program: who runs it, where it reports, and whether it has been told to stop.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use regatta_core::health::{Rule, Rules};
-use regatta_core::origin::Place;
 use regatta_core::plan::Address;
 use regatta_core::{Error, Result};
 use regatta_engine::CancellationToken;
 use regatta_fleet::Caller;
-use regatta_source::manifests;
 use serde_json::Value;
 
 use crate::arguments::{self, Output};
@@ -127,25 +124,4 @@ impl Invocation {
 
 pub fn here_unless(path: Option<PathBuf>) -> PathBuf {
     path.unwrap_or_else(|| ".".into())
-}
-
-pub fn health_rules(file: Option<&Path>) -> Result<Rules> {
-    let Some(file) = file else {
-        return Ok(Rules::default());
-    };
-    let mut rules = Vec::new();
-    let mut place = Place::new(file.display().to_string(), None);
-    for document in manifests::documents(file, &mut Vec::new())? {
-        place = document.origin.place().clone();
-        let read = serde_json::from_value::<Vec<Rule>>(document.value);
-        rules.extend(read.map_err(|error| {
-            Error::new(format!("this is no list of health rules: {error}")).at(&place)
-        })?);
-    }
-    Rules::with(rules).map_err(|error| {
-        Error::new(error.to_string()).at(&Place {
-            line: None,
-            ..place
-        })
-    })
 }

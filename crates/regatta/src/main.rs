@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod health_rules;
 mod invocation;
 mod json;
 mod progress;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use futures::future::LocalBoxFuture;
 use regatta_core::error::Category;
+use regatta_core::plan::Address;
 use regatta_core::{Error, Result};
 use regatta_engine::CancellationToken;
 use tokio::signal::unix::{SignalKind, signal};
@@ -40,6 +42,18 @@ enum Exit {
     Usage = 2,
     ChangesPending = 3,
     Held = 4,
+}
+
+impl Exit {
+    /// Tells of the releases that have `failed`, if there are any.
+    fn after<'a>(failed: impl Iterator<Item = (&'a Address, &'a Error)>) -> Self {
+        let mut failed = failed.peekable();
+        if failed.peek().is_none() {
+            return Self::Done;
+        }
+        terminal::say(&view::errors(failed));
+        Self::Failed
+    }
 }
 
 fn main() -> ExitCode {

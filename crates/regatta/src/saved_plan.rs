@@ -1,7 +1,7 @@
 //! A plan as a file: what was shown, and how to render its source again. It holds no secret value.
 
 use std::fs::File;
-use std::io::{IsTerminal, Read, Write};
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use regatta_core::binding::Binding;
@@ -133,12 +133,13 @@ impl SavedPlan {
                 .at(&place)
                 .hint("name another file"));
         }
-        let write = || {
-            let mut saved = File::create(file)?;
-            saved.write_all(&serde_json::to_vec_pretty(self)?)?;
-            saved.write_all(b"\n")
-        };
-        write().map_err(|error| Error::new(format!("cannot save the plan: {error}")).at(&place))
+        // An earlier plan stays as it is unless this one can be written out.
+        let write = || std::fs::write(file, serde_json::to_string_pretty(self)? + "\n");
+        write().map_err(|error| {
+            Error::new(format!("cannot save the plan: {error}"))
+                .at(&place)
+                .hint("name a file in a folder that can be written to")
+        })
     }
 
     pub fn source(&self) -> Result<&Path> {

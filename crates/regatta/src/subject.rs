@@ -17,8 +17,8 @@ use regatta_source::recipe::{Location, Source};
 use regatta_source::single::Single;
 
 use crate::arguments::Release;
-use crate::invocation::{Invocation, health_rules};
-use crate::{terminal, view};
+use crate::invocation::Invocation;
+use crate::{health_rules, terminal, view};
 
 pub struct Subject {
     pub fleet: Fleet,
@@ -109,6 +109,10 @@ impl Invocation {
     /// With `--app` alone the kind of target is a guess, so the other kind is looked at too. A
     /// command that `changes` does not follow it there: a repeated `destroy` would go on to a namesake.
     pub async fn subject(&self, wanted: Wanted<'_>, changes: bool) -> Result<Subject> {
+        self.unless_stopped(self.find(wanted, changes)).await
+    }
+
+    async fn find(&self, wanted: Wanted<'_>, changes: bool) -> Result<Subject> {
         if let Some(file) = wanted.file() {
             return self.project(file, wanted).await;
         }
@@ -229,7 +233,7 @@ impl Invocation {
         let is_sourceless = source.is_none();
         let single = Single::new(source, location, &flags.inputs.values, &flags.inputs.set)?;
         let mut project = single.project(name, targets);
-        project.health = health_rules(flags.health_rules.as_deref())?;
+        project.health = health_rules::read(flags.health_rules.as_deref())?;
         self.assemble(project, &[], sources, wanted, is_sourceless)
     }
 

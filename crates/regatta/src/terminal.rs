@@ -8,12 +8,16 @@ use serde::Serialize;
 
 /// Prints a result. Colours are dropped unless it goes to a terminal.
 pub fn print(text: &str) -> Result<()> {
+    // A reader that has seen enough, such as `head`, is no reason to stop a release.
+    print_if_read(text).map(drop)
+}
+
+/// False if the reader has gone.
+pub fn print_if_read(text: &str) -> Result<bool> {
     match anstream::stdout().write_all(text.as_bytes()) {
-        // A reader that has seen enough, such as `head`, is no reason to stop a release.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::new(format!("cannot print the result: {error}")))
-        }
-        _ => Ok(()),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Error::new(format!("cannot print the result: {error}"))),
     }
 }
 

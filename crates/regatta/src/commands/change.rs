@@ -40,9 +40,7 @@ pub async fn apply(arguments: arguments::Apply, invocation: &Invocation) -> Resu
         ignore: &comparison.ignore,
         ..Wanted::new(&release, Some(&path))
     };
-    let subject = invocation
-        .unless_stopped(invocation.subject(wanted, true))
-        .await?;
+    let subject = invocation.subject(wanted, true).await?;
     let order = Order {
         bindings,
         ..order(&comparison, guards, permits)
@@ -75,9 +73,7 @@ pub async fn rollback(arguments: arguments::Rollback, invocation: &Invocation) -
         ignore: &ignore,
         ..Wanted::new(&release, path.as_deref())
     };
-    let subject = invocation
-        .unless_stopped(invocation.subject(wanted, true))
-        .await?;
+    let subject = invocation.subject(wanted, true).await?;
     if subject.fleet.project.apps.len() > 1 && !subject.selection.names_apps && !all {
         return Err(
             Error::usage("there are several apps to roll back").hint("pass --app NAME, or --all")
@@ -106,9 +102,7 @@ pub async fn destroy(arguments: arguments::Destroy, invocation: &Invocation) -> 
         release,
     } = arguments;
     let wanted = Wanted::new(&release, path.as_deref());
-    let subject = invocation
-        .unless_stopped(invocation.subject(wanted, true))
-        .await?;
+    let subject = invocation.subject(wanted, true).await?;
     if subject.fleet.project.name.is_some() && !subject.selection.names_apps && !all {
         return Err(Error::usage("say which apps to destroy").hint("pass --app NAME, or --all"));
     }
@@ -243,7 +237,7 @@ impl Operation<'_> {
         if !self.subject.fleet.is_one_release() {
             terminal::say(&view::errors(errors()));
             let closing =
-                || view::rollout::closing(rollout, ended, done, self.run.dry, started.elapsed());
+                || view::ending::rollout(rollout, ended, done, self.run.dry, started.elapsed());
             self.show(closing, false)?;
         }
         if self.invocation.output == Output::Json {

@@ -41,9 +41,7 @@ async fn set(mut gate: Gate, gating: &Gating, yes: bool, invocation: &Invocation
         return Box::pin(workflow::gate(word, &gate, gating, yes, invocation)).await;
     }
     let wanted = Wanted::new(&gate.release, gate.path.as_deref());
-    let subject = invocation
-        .unless_stopped(invocation.subject(wanted, true))
-        .await?;
+    let subject = invocation.subject(wanted, true).await?;
     let all = subject
         .fleet
         .gate_all(&subject.selection, gate.wave.as_deref(), gating)
@@ -96,8 +94,7 @@ async fn set(mut gate: Gate, gating: &Gating, yes: bool, invocation: &Invocation
             terminal::say("`regatta apply` continues the rollout.\n");
         }
     }
-    terminal::say(&view::errors(errors()));
-    Ok(errors().next().map_or(Exit::Done, |_| Exit::Failed))
+    Ok(Exit::after(errors()))
 }
 
 fn outcome(release: &Gated, gating: &Gating) -> Option<String> {

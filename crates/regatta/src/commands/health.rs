@@ -10,11 +10,11 @@ use regatta_source::yaml::Document;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output};
-use crate::invocation::{Invocation, health_rules};
-use crate::{Exit, terminal, view};
+use crate::invocation::Invocation;
+use crate::{Exit, health_rules, terminal, view};
 
 pub async fn health(arguments: arguments::Health, invocation: &Invocation) -> Result<Exit> {
-    let rules = health_rules(arguments.health_rules.as_deref())?;
+    let rules = health_rules::read(arguments.health_rules.as_deref())?;
     let documents =
         blocking(move || manifests::documents(&arguments.file, &mut Vec::new())).await?;
     let mut judged: Vec<(Value, Verdict)> = Vec::new();

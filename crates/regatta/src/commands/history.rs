@@ -42,6 +42,5 @@ pub async fn history(arguments: arguments::History, invocation: &Invocation) -> 
             )?;
         }
     }
-    terminal::say(&view::errors(errors()));
-    Ok(errors().next().map_or(Exit::Done, |_| Exit::Failed))
+    Ok(Exit::after(errors()))
 }

@@ -75,8 +75,7 @@ pub async fn render(arguments: arguments::Render, invocation: &Invocation) -> Re
             terminal::print(&text)?;
         }
     }
-    terminal::say(&view::errors(errors()));
-    Ok(errors().next().map_or(Exit::Done, |_| Exit::Failed))
+    Ok(Exit::after(errors()))
 }
 
 fn objects(desired: &Desired, show_secrets: bool) -> impl Iterator<Item = Value> {

@@ -53,7 +53,7 @@ struct Screen {
 
 impl Screen {
     async fn follow(&mut self, subject: &Subject, key: Key, depth: Depth) -> Result<Exit> {
-        let mut printed = Ok(());
+        let mut is_read = Ok(true);
         let show = |release: &Assessed| {
             let text = match self.output {
                 Output::Json => {
@@ -61,11 +61,11 @@ impl Screen {
                 }
                 _ => Ok(view::overview::detail(release)),
             };
-            printed = text.and_then(|text| self.draw(text));
-            self.watch && printed.is_ok()
+            is_read = text.and_then(|text| self.draw(text));
+            self.watch && is_read == Ok(true)
         };
         subject.fleet.follow(key, depth, show).await?;
-        printed.map(|()| Exit::Done)
+        is_read.map(|_| Exit::Done)
     }
 
     async fn survey(
@@ -95,20 +95,19 @@ impl Screen {
             } else {
                 view::overview::overview(&overview)
             };
-            self.draw(text)?;
-            if !self.watch {
-                terminal::say(&view::errors(errors()));
-                return Ok(errors().next().map_or(Exit::Done, |_| Exit::Failed));
+            if !(self.draw(text)? && self.watch) {
+                return Ok(Exit::after(errors()));
             }
             tokio::time::sleep(REFRESH).await;
             fleet.forget_outages();
         }
     }
 
-    /// While watching, each state in JSON is a document on a line of its own.
-    fn draw(&mut self, text: String) -> Result<()> {
+    /// While watching, each state in JSON is a document on a line of its own. Gives whether anyone
+    /// is still reading.
+    fn draw(&mut self, text: String) -> Result<bool> {
         if text == self.shown {
-            return Ok(());
+            return Ok(true);
         }
         let is_one_of_many = self.watch && self.output == Output::Text;
         if is_one_of_many && std::io::stdout().is_terminal() {
@@ -117,6 +116,6 @@ impl Screen {
             terminal::print("\n")?;
         }
         self.shown = text;
-        terminal::print(&self.shown)
+        terminal::print_if_read(&self.shown)
     }
 }

@@ -6,18 +6,18 @@ use std::time::Instant;
 use futures::future::join_all;
 use regatta_core::error::Category;
 use regatta_core::printable::{line, listed};
-use regatta_core::run::{Run, RunState, Task};
+use regatta_core::run::{Run, RunState};
 use regatta_core::{Error, Result};
 use regatta_fleet::{Fleet, Gating};
 use regatta_source::project::Project;
-use regatta_workflow::{Checked, Failure, Home, Launch, Outcome, find};
+use regatta_workflow::{Checked, Home, Launch, find};
 use serde_json::{Value, json};
 
 use crate::arguments::{self, Output, Release};
 use crate::invocation::{Invocation, here_unless};
 use crate::subject::Wanted;
 use crate::view::workflow::Preview;
-use crate::{Exit, terminal, view};
+use crate::{Exit, json, terminal, view};
 
 /// How far a launch may go without a person.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ enum Consent {
 }
 
 pub async fn run(arguments: arguments::Start, invocation: &Invocation) -> Result<Exit> {
-    invocation.fail_as(no_run(&arguments.workflow, arguments.dry_run));
+    invocation.fail_as(json::run::absent(&arguments.workflow, arguments.dry_run));
     let mut flags = arguments.release;
     let vars = std::mem::take(&mut flags.inputs.var).into_iter().collect();
     let fleet = project(&flags, arguments.path, invocation).await?;
@@ -80,9 +80,11 @@ pub async fn runs(arguments: arguments::Runs, invocation: &Invocation) -> Result
         return Err(Error::new(format!("there is no run {word}")).hint("the last ten are kept"));
     }
     if invocation.output == Output::Json {
-        let runs = homes
-            .iter()
-            .flat_map(|home| picked(home).into_iter().map(|run| document(home, &run)));
+        let runs = homes.iter().flat_map(|home| {
+            picked(home)
+                .into_iter()
+                .map(|run| json::run::document(home, &run))
+        });
         let errors: Vec<_> = errors.iter().flat_map(Error::problems).collect();
         terminal::print_json(&json!({"runs": runs.collect::<Value>(), "errors": errors}))?;
     } else if fleet.project.workflows.is_empty() {
@@ -98,7 +100,7 @@ pub async fn runs(arguments: arguments::Runs, invocation: &Invocation) -> Result
 }
 
 pub async fn end(arguments: arguments::End, invocation: &Invocation) -> Result<Exit> {
-    invocation.fail_as(no_run(&arguments.workflow, false));
+    invocation.fail_as(json::run::absent(&arguments.workflow, false));
     let fleet = project(&arguments.release, arguments.path, invocation).await?;
     let (mut home, run) = open_run(&fleet, &arguments.workflow).await?;
     if home.is_locked() {
@@ -124,7 +126,7 @@ pub async fn gate(
     yes: bool,
     invocation: &Invocation,
 ) -> Result<Exit> {
-    invocation.fail_as(no_run(word, false));
+    invocation.fail_as(json::run::absent(word, false));
     let fleet = project(&gate.release, gate.path.clone(), invocation).await?;
     let (home, run) = invocation.unless_stopped(open_run(&fleet, word)).await?;
     act(home, run, gating, yes, invocation).await
@@ -171,7 +173,7 @@ pub async fn act(
     invocation: &Invocation,
 ) -> Result<Exit> {
     let name = &home.workflow.name;
-    invocation.fail_as(no_run(name, false));
+    invocation.fail_as(json::run::absent(name, false));
     let outcome = match gating {
         Gating::Approve(_) => format!("approved {}", listed(&home.approve(&run).await?)),
         Gating::Pause(reason) => home
@@ -220,7 +222,7 @@ async fn project(flags: &Release, path: Option<PathBuf>, invocation: &Invocation
         );
     }
     let subject = invocation.subject(Wanted::new(flags, Some(&path)), true);
-    Ok(invocation.unless_stopped(subject).await?.fleet)
+    Ok(subject.await?.fleet)
 }
 
 async fn open_run<'a>(fleet: &'a Fleet, word: &str) -> Result<(Home<'a>, Run)> {
@@ -246,7 +248,7 @@ async fn carry_out(
     }
     if consent == Consent::DryRun {
         terminal::say(&view::workflow::failures(&foreseen.failures, view::error));
-        let mut document = ending(home, &foreseen);
+        let mut document = json::run::ending(home, &foreseen);
         preview.add_to(&mut document);
         match invocation.output {
             Output::Json => terminal::print_json(&document)?,
@@ -282,7 +284,7 @@ async fn carry_out(
     let outcome = outcome?;
     terminal::say(&view::workflow::failures(&outcome.failures, view::error));
     match invocation.output {
-        Output::Json => terminal::print_json(&ending(home, &outcome))?,
+        Output::Json => terminal::print_json(&json::run::ending(home, &outcome))?,
         _ => terminal::print(&view::workflow::closing(
             home,
             &outcome.run,
@@ -298,7 +300,7 @@ async fn carry_out(
 
 fn report(home: &Home<'_>, run: &Run, outcome: &str, invocation: &Invocation) -> Result<Exit> {
     match invocation.output {
-        Output::Json => terminal::print_json(&document(home, run))?,
+        Output::Json => terminal::print_json(&json::run::document(home, run))?,
         _ => terminal::print(&format!(
             "{}: {}\n",
             view::paint(view::BOLD, home.id(run)),
@@ -306,46 +308,4 @@ fn report(home: &Home<'_>, run: &Run, outcome: &str, invocation: &Invocation) ->
         ))?,
     }
     Ok(Exit::Done)
-}
-
-/// Results are for later steps, and stay out of it.
-fn document(home: &Home<'_>, run: &Run) -> Value {
-    let step = |it: &Task| {
-        json!({
-            "name": it.name, "kind": it.kind, "target": it.target, "state": it.state,
-            "message": it.message, "attempts": it.attempts, "started": it.started, "finished": it.finished,
-        })
-    };
-    json!({
-        "id": home.id(run), "workflow": home.workflow.name, "number": run.number, "state": run.state,
-        "message": run.message, "vars": run.vars, "by": run.by, "started": run.started,
-        "finished": run.finished, "steps": run.steps.iter().map(step).collect::<Value>(),
-    })
-}
-
-/// For a command that fails with no run to show. `word` names a workflow or a run.
-fn no_run(word: &str, is_dry: bool) -> Value {
-    json!({
-        "id": null, "workflow": word.split('/').next(), "number": null, "state": "failed", "message": "",
-        "vars": {}, "by": null, "started": null, "finished": null, "steps": [], "dryRun": is_dry,
-    })
-}
-
-fn ending(home: &Home<'_>, Outcome { run, failures }: &Outcome) -> Value {
-    let problems = |Failure {
-                        step,
-                        target,
-                        error,
-                    }: &Failure| {
-        let each = error.problems().iter().map(|problem| {
-            let mut problem = json!(problem);
-            (problem["step"], problem["target"]) = (json!(step), json!(target));
-            problem
-        });
-        each.collect::<Vec<_>>()
-    };
-    let mut document = document(home, run);
-    document["errors"] = failures.iter().flat_map(problems).collect();
-    document["dryRun"] = json!(false);
-    document
 }

@@ -149,12 +149,7 @@ impl Board {
             }
             (_, outcome) => outcome.word().to_owned(),
         };
-        let changed = regatta_core::plan::Counts {
-            unchanged: 0,
-            ..ran.counts
-        };
-        let took = paint(FAINT, format!("{:.1} s", ran.took.as_secs_f64()));
-        let how = view::joined([word, view::counts(changed, "d"), took]);
+        let how = view::joined([word, view::made(ran.counts), view::seconds(ran.took)]);
         match (&ran.error, ran.outcome) {
             (Some(error), _) => self.say(BAD, "✗", address, &error.summary()),
             (None, Outcome::Held) => self.say(WARN, "‖", address, &ran.holds.join("; ")),

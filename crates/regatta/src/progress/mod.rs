@@ -115,10 +115,15 @@ impl Listener for Progress {
                         ran.error
                             .iter()
                             .for_each(|error| terminal::say(&view::error(error)));
-                        self.result(&view::closing(&release.address, outline, ran, dry_run));
+                        self.result(&view::ending::release(
+                            &release.address,
+                            outline,
+                            ran,
+                            dry_run,
+                        ));
                     }
                     (Ending::Held(hold), _) => {
-                        self.result(&format!("\n{}", view::rollout::held(hold)));
+                        self.result(&format!("\n{}", view::ending::held(hold)));
                     }
                     (Ending::Blocked(obstacle), _) => {
                         terminal::say(&view::error(&regatta_core::Error::new(&obstacle.why)));

@@ -1,11 +1,11 @@
 //! The history of one release by revision, and of a fleet by version.
 
-use regatta_core::plan::{Address, Counts};
+use regatta_core::plan::Address;
 use regatta_core::printable::{line, listed};
 use regatta_core::record::{Outcome, Purpose, Revision};
 use regatta_fleet::Recorded;
 
-use super::{BAD, BOLD, FAINT, GOOD, WARN, counts, grouped, heading, joined, paint, table, time};
+use super::{BAD, BOLD, FAINT, GOOD, WARN, grouped, heading, joined, made, paint, table, time};
 
 pub fn revisions(address: &Address, revisions: &[Revision]) -> String {
     let header = ["REVISION", "VERSION", "STARTED", "OUTCOME", "BY", "WHAT"]
@@ -18,13 +18,7 @@ pub fn revisions(address: &Address, revisions: &[Revision]) -> String {
         };
         let what = [
             purpose,
-            counts(
-                Counts {
-                    unchanged: 0,
-                    ..revision.counts
-                },
-                "d",
-            ),
+            made(revision.counts),
             remarks(revision),
             line(&revision.message).into_owned(),
         ];

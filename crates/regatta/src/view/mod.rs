@@ -1,6 +1,7 @@
 //! Text for people. Whatever came from a file or a cluster goes through [`paint`] or
 //! [`regatta_core::printable`], so it cannot carry control codes.
 
+pub mod ending;
 pub mod history;
 pub mod markdown;
 pub mod overview;
@@ -11,6 +12,7 @@ pub mod workflow;
 
 use std::fmt::{Display, Write};
 use std::hash::Hash;
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indexmap::{IndexMap, IndexSet};
@@ -20,9 +22,7 @@ use regatta_core::Error;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::{Address, Counts, Verb};
 use regatta_core::printable::{count, line, listed};
-use regatta_core::record::{Outcome, Purpose};
 use regatta_core::wait::Explanation;
-use regatta_fleet::{Outline, Ran};
 
 pub const BOLD: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -110,60 +110,20 @@ pub fn counts(counts: Counts, ending: &str) -> String {
     joined(changed.chain(unchanged))
 }
 
-/// The last line of a run: how it ended, and what was really done.
-pub fn closing(address: &Address, outline: &Outline, ran: &Ran, dry_run: bool) -> String {
-    let subject = (ran.revision).map_or("The release".to_owned(), |it| format!("Revision {it}"));
-    let is_destroy = outline.purpose == Purpose::Destroy;
-    let (style, how) = match ran.outcome {
-        _ if dry_run => (BOLD, "Dry run, nothing was written".to_owned()),
-        Outcome::Applied | Outcome::Healthy if is_destroy && ran.had_record => {
-            (GOOD, "Destroyed".to_owned())
-        }
-        Outcome::Applied | Outcome::Healthy if is_destroy => (
-            WARN,
-            format!(
-                "There is no release {} {}",
-                address.app,
-                address.whereabouts()
-            ),
-        ),
-        Outcome::Applied if ran.changes.is_empty() => return String::new(),
-        Outcome::Applied => (GOOD, format!("{subject} applied")),
-        Outcome::Healthy => (GOOD, format!("{subject} is healthy")),
-        Outcome::Held => (WARN, format!("{subject} is held")),
-        Outcome::Failed if ran.changes.is_empty() => (BAD, format!("{subject} is not healthy")),
-        Outcome::Failed => (BAD, format!("{subject} failed")),
-        Outcome::Interrupted | Outcome::Applying => (BAD, format!("{subject} was interrupted")),
-    };
-    let left = ran.changes.len() - ran.counts.changes();
-    let parts = [
-        paint(style.bold(), how),
-        if ran.changes.is_empty() {
-            String::new()
-        } else {
-            counts(ran.counts, "d")
+/// "2 updated · 1 deleted".
+pub fn made(done: Counts) -> String {
+    counts(
+        Counts {
+            unchanged: 0,
+            ..done
         },
-        if left == 0 {
-            String::new()
-        } else {
-            format!("{left} not made")
-        },
-        if outline.kept.is_empty() || ran.changes.is_empty() {
-            String::new()
-        } else {
-            format!("{} kept", outline.kept.len())
-        },
-        paint(FAINT, format!("{:.1} s", ran.took.as_secs_f64())),
-    ];
-    let mut text = if ran.changes.is_empty() {
-        String::new()
-    } else {
-        "\n".to_owned()
-    };
-    let _ = writeln!(text, "{}", joined(parts));
-    ran.holds
-        .iter()
-        .fold(text, |text, hold| format!("{text}  {}\n", line(hold)))
+        "d",
+    )
+}
+
+/// How long something took.
+pub fn seconds(took: Duration) -> String {
+    paint(FAINT, format!("{:.1} s", took.as_secs_f64()))
 }
 
 /// The parts that are not empty, with dots between them.

@@ -1,22 +1,18 @@
-//! The plan of a fleet, with equal releases shown once, and how its rollout ended.
+//! The plan of a fleet, with equal releases shown once.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Duration;
 
 use regatta_core::fragment::Fragment;
-use regatta_core::gate::{Hold, Scope};
-use regatta_core::plan::{Address, Counts};
+use regatta_core::plan::Address;
 use regatta_core::printable::{count, line, listed};
 use regatta_core::record::Purpose;
 use regatta_core::span::Span;
 use regatta_core::wave::Wave;
-use regatta_fleet::{Aim, Ended, Ending, Fleet, Outline, Planned, Rollout, Severity};
+use regatta_fleet::{Aim, Fleet, Outline, Planned, Rollout};
 
-use super::{
-    BAD, BOLD, FAINT, GOOD, WARN, counts, grouped, heading, joined, note, paint, plan, releases,
-};
+use super::{BAD, BOLD, FAINT, WARN, grouped, heading, joined, note, paint, plan, releases};
 
 /// Stands for each target's own name in changes that differ by nothing else.
 const EACH_TARGET: &str = "‹target›";
@@ -260,116 +256,6 @@ pub fn summary(rollout: &Rollout) -> String {
         "{}\n{}",
         joined(planned.chain(failed.clone())),
         plan::operation_counts(changes)
-    )
-}
-
-/// The last lines of a rollout: what did not get its turn and why, and what was done.
-pub fn closing(
-    rollout: &Rollout,
-    ended: &[Ended],
-    done: Counts,
-    dry_run: bool,
-    took: Duration,
-) -> String {
-    let all = || rollout.releases.iter().zip(ended);
-    let mut text = String::from("\n");
-    let held = all().filter_map(|(it, ended)| match &ended.ending {
-        Ending::Held(hold) => Some((&it.address, self::held(hold))),
-        _ => None,
-    });
-    for (why, all) in grouped(held, |(_, why)| why.clone()) {
-        let _ = write!(
-            text,
-            "{} {}  {why}",
-            paint(WARN, "‖"),
-            paint(BOLD, releases(all.iter().map(|it| it.0)))
-        );
-    }
-    let blocked = all().filter_map(|(it, ended)| match &ended.ending {
-        Ending::Blocked(obstacle) => Some((&it.address, &obstacle.why)),
-        _ => None,
-    });
-    for (why, all) in grouped(blocked, |(_, why)| *why) {
-        let all = paint(BOLD, releases(all.iter().map(|it| it.0)));
-        let _ = writeln!(
-            text,
-            "· {all}  {}",
-            paint(FAINT, format!("not reached, because {why}"))
-        );
-    }
-    let worst = all()
-        .filter_map(|(it, ended)| ended.ending.obstacle(&it.address))
-        .map(|it| it.severity)
-        .max();
-    let (style, how) = match (worst, &rollout.order.aim) {
-        (Some(Severity::Failure), _) => (BAD, "Failed"),
-        _ if dry_run => (BOLD, "Dry run, nothing was written"),
-        (Some(_), _) => (WARN, "Held"),
-        (None, _) if done.changes() == 0 => return String::new(),
-        (None, Aim::Apply) => (GOOD, "Rolled out"),
-        (None, Aim::Rollback(_)) => (GOOD, "Rolled back"),
-        (None, Aim::Destroy) => (GOOD, "Destroyed"),
-    };
-    let words = all().filter_map(|(_, Ended { ending, undone })| {
-        Some(match (ending, undone) {
-            (_, Some((_, Ending::Ran(ran)))) if ran.outcome.is_success() => "rolled back",
-            (Ending::Ran(ran), _) if ran.changes.is_empty() && ran.outcome.is_success() => {
-                return None;
-            }
-            (Ending::Ran(_), _) if dry_run => "tried",
-            (Ending::Ran(ran), _) if ran.revision.is_none() && ran.outcome.is_success() => {
-                "destroyed"
-            }
-            (Ending::Ran(ran), _) => ran.outcome.word(),
-            (Ending::Untouched, _) => return None,
-            (Ending::Held(_), _) => "held",
-            (Ending::Blocked(_), _) => "not reached",
-            (Ending::Failed(_) | Ending::Overtaken, _) => "failed",
-        })
-    });
-    let words = grouped(words, |word| *word);
-    let words: Vec<_> = words
-        .iter()
-        .map(|(word, all)| format!("{} {word}", all.len()))
-        .collect();
-    let releases = if words.is_empty() {
-        String::new()
-    } else {
-        format!("releases: {}", words.join(", "))
-    };
-    let done = counts(
-        Counts {
-            unchanged: 0,
-            ..done
-        },
-        "d",
-    );
-    let took = paint(FAINT, format!("{:.1} s", took.as_secs_f64()));
-    text + &joined([paint(style.bold(), how), releases, done, took]) + "\n"
-}
-
-/// Why a release is held, and what lifts that.
-pub fn held(hold: &Hold) -> String {
-    let remedy = match hold {
-        Hold::Approval { wave, .. } => {
-            format!("run `regatta approve --wave {wave}`, then apply again")
-        }
-        Hold::Paused(pause) => {
-            let flags = match pause.scope {
-                Scope::Release => "--app NAME --target NAME".to_owned(),
-                scope => format!("--{scope} NAME"),
-            };
-            format!("run `regatta resume {flags}`, then apply again")
-        }
-        Hold::Deletion(_) => "run `regatta approve`, or pass --allow-mass-delete".to_owned(),
-        Hold::PausedInFile(_) => "take `paused` out, then apply again".to_owned(),
-        Hold::Schedule { .. } => "apply again then".to_owned(),
-    };
-    format!(
-        "{} {}; {}\n",
-        paint(WARN, "held:"),
-        line(&hold.to_string()),
-        line(&remedy)
     )
 }
 

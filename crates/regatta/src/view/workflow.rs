@@ -14,7 +14,9 @@ use regatta_workflow::{Event, Failure, Home, Label, Launch, Observer};
 use serde_json::{Value, json};
 
 use super::plan::{change_tree, unchecked_notes};
-use super::{BAD, BOLD, FAINT, GOOD, WARN, grouped, joined, note, paint, rollout, table, time};
+use super::{
+    BAD, BOLD, FAINT, GOOD, WARN, grouped, joined, note, paint, rollout, seconds, table, time,
+};
 
 /// Gathers what a dry run tells, to show it in the order of the file.
 #[derive(Default)]
@@ -184,10 +186,10 @@ pub fn closing(home: &Home<'_>, run: &Run, took: Duration) -> String {
         style(run.state).bold(),
         format!("Run {} {how}", home.id(run)),
     );
-    let took = paint(FAINT, format!("{:.1} s", took.as_secs_f64()));
+
     format!(
         "\n{}\n{}",
-        joined([how, tally(run), took]),
+        joined([how, tally(run), seconds(took)]),
         remedy(home, run)
     )
 }

@@ -183,3 +183,17 @@ fn an_object_that_is_being_deleted_is_not_taken_for_unchanged() {
     scene.patch_as("holder", "configmap/a", &hold(json!(null)));
     scene.apply(&source).says("1 created");
 }
+
+#[test]
+fn with_nobody_reading_an_apply_finishes_and_a_watch_ends() {
+    let scene = Scene::new();
+    scene.source(&config_map("a", "k: v"));
+    for line in ["apply app --yes", "status --watch"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = scene.prepared(line);
+        command.stdout(writer.try_clone().unwrap()).stderr(writer);
+        assert!(command.status().unwrap().success(), "{line}");
+    }
+    scene.has_nothing_to_do("");
+}

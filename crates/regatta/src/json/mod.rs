@@ -1,5 +1,7 @@
 //! The documents that `-o json` prints.
 
+pub mod run;
+
 use std::cell::Cell;
 
 use regatta_core::Error;
