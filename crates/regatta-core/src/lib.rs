@@ -19,6 +19,7 @@ pub mod health;
 pub mod hook;
 pub mod ignore;
 pub mod mask;
+pub mod names;
 pub mod object;
 pub mod objects;
 pub mod operation;

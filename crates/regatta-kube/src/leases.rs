@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use regatta_core::digest::Digest;
+use regatta_core::names::dns_label;
 use regatta_core::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,7 +17,6 @@ use tokio::time::timeout;
 use crate::api::{Api, Failure, Request, Status};
 use crate::cluster::Cluster;
 use crate::discovery::Resource;
-use crate::marks::dns_label;
 use crate::metadata::Metadata;
 
 const MANAGER: &str = "regatta-serve";

@@ -31,5 +31,5 @@ mod watch;
 
 pub use cluster::{Cluster, Foreseen, Home, Opening, Settings};
 pub use kubeconfig::{Context, Contexts, IN_CLUSTER};
-pub use marks::{PEOPLE, dns_label};
+pub use marks::PEOPLE;
 pub use release::Release;

@@ -133,17 +133,3 @@ impl People {
         is_step(manager) || self.0.iter().any(|glob| glob.matches(manager))
     }
 }
-
-/// Checks the name of an app or a namespace. Both end up in labels and in names of Secrets.
-pub fn dns_label(name: &str) -> Result<String, String> {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    if (1..=63).contains(&name.len()) && name.chars().all(allowed) && name.trim_matches('-') == name
-    {
-        Ok(name.to_owned())
-    } else {
-        Err(
-            "use up to 63 lower-case letters, digits and dashes, with no dash at either end"
-                .to_owned(),
-        )
-    }
-}

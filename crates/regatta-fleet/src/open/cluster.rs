@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use regatta_core::desired::{Desired, Provenance, Scopes};
+use regatta_core::names::dns_label;
 use regatta_core::object::Object;
 use regatta_core::plan::Address;
 use regatta_core::{Error, Result};
-use regatta_kube::{Cluster, Foreseen, Home, Opening, Settings, dns_label};
+use regatta_kube::{Cluster, Foreseen, Home, Opening, Settings};
 use regatta_source::recipe::Recipe;
 use regatta_source::render::{Facts, Rendered};
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use regatta_core::names::dns_label;
 use regatta_core::object::Object;
 use regatta_core::record::Record;
 use regatta_core::{Error, Result};
 
 use super::Cluster;
-use crate::marks::dns_label;
 use crate::store;
 
 /// The namespace of a release's record, and of its objects that name none.

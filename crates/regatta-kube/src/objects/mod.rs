@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use regatta_core::health::{self, Verdict};
+use regatta_core::names::dns_label;
 use regatta_core::object::{Object, text};
 use regatta_core::objects::{Deletion, Effect, Objects, Outcome, Patch, Reference, Scope, Writer};
 use regatta_core::origin::Origin;
@@ -21,7 +22,6 @@ use serde_json::{Value, json};
 
 use crate::api::Request;
 use crate::discovery::Resource;
-use crate::marks::dns_label;
 use crate::metadata::Partial;
 use crate::observe::{Live, Subject, differences};
 use crate::release::Release;

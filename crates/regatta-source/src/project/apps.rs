@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use regatta_core::Error;
 use regatta_core::digest::{Digest, Digester};
+use regatta_core::names;
 use regatta_core::object::entries;
 use regatta_core::origin::Place;
 use regatta_core::path::FieldPath;
@@ -19,7 +20,7 @@ use super::inputs::Inputs;
 use super::kind::Kind;
 use super::layer::Compiler;
 use super::spelling::{Spellings, typed_key};
-use super::{App, Vars, format, names, rollout};
+use super::{App, Vars, format, rollout};
 use crate::render::memo::Memo;
 
 /// Keys that say where and when an app goes, and so are no part of its version.

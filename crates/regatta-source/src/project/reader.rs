@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use regatta_core::health::{Rule, Rules};
+use regatta_core::names;
 use regatta_core::origin::Origin;
 use regatta_core::path::FieldPath;
 use regatta_core::target::{Labels, Target};
@@ -18,7 +19,7 @@ use super::inputs::Inputs;
 use super::kind::Kind;
 use super::spelling::Spellings;
 use super::targets::{self, Groups};
-use super::{Project, Surroundings, format, names, rollout, shape, workflows};
+use super::{Project, Surroundings, format, rollout, shape, workflows};
 use crate::{bounds, fleet, manifests};
 
 pub(super) const OWN_NAMES: [&str; 2] = ["regatta.yaml", "regatta.yml"];

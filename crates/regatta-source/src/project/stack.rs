@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use regatta_core::desired::HomeMetadata;
 use regatta_core::mask::Secret;
+use regatta_core::names;
 use regatta_core::object::entries;
 use regatta_core::path::{FieldPath, plain};
 use regatta_core::target::Labels;
@@ -14,7 +15,6 @@ use serde_json::{Map, Value};
 use super::inputs::{self, Inputs};
 use super::kind::{self, Kind};
 use super::layer::{Helm, Layer, PatchBody, Phrase};
-use super::names;
 use crate::compose;
 use crate::recipe::{Chart, Location, Patch, Source};
 use crate::template::Gap;

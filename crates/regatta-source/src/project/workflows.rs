@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use regatta_core::Error;
 use regatta_core::fragment::Fragment;
+use regatta_core::names;
 use regatta_core::origin::Origin;
 use regatta_core::path::FieldPath;
 use regatta_core::target::Labels;
 
 use super::findings::{Findings, each};
+use super::format;
 use super::spelling::Spellings;
-use super::{format, names};
 
 /// The name of its record has to fit in a label.
 const LONGEST_NAME: usize = 45;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use regatta_core::driver::Depth;
 use regatta_core::ignore::Ignore;
+use regatta_core::names::dns_label;
 use regatta_core::object::Handle;
 use regatta_core::planner::Permits;
 use regatta_core::span::Span;
-use regatta_kube::{PEOPLE, dns_label};
+use regatta_kube::PEOPLE;
 use serde::{Deserialize, Serialize};
 
 /// Which releases, and how they are read.

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Args;
+use regatta_core::names::dns_label;
 use regatta_core::span::Span;
-use regatta_kube::{PEOPLE, dns_label};
+use regatta_kube::PEOPLE;
 
 use super::groups::pair;
 
