@@ -1,5 +1,6 @@
 //! Keeps secret values out of everything that a person or a log can read.
 
+mod by_line;
 mod lingering;
 
 use std::borrow::Cow;
@@ -86,6 +87,8 @@ impl fmt::Debug for Secret {
 #[derive(Default)]
 pub struct Mask {
     values: BTreeSet<String>,
+    /// What those are spellings of.
+    originals: BTreeSet<String>,
     /// Words that are printed anyway. Hiding `web` in every name would only point at the value.
     public: BTreeSet<String>,
     index: OnceLock<Option<(AhoCorasick, Vec<String>)>>,
@@ -203,6 +206,7 @@ impl Mask {
             self.values
                 .extend([value.to_owned(), escaped, as_go_escapes, encoded, in_a_url]);
             self.values.extend(inside_base64(value));
+            self.originals.insert(value.to_owned());
             // A key that is pasted into another text gets indented there.
             let lines = value
                 .lines()

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::{Mask, Secret, any_text};
 use crate::desired::Desired;
 
@@ -11,9 +13,9 @@ impl Mask {
         if self.values.is_empty() {
             return Vec::new();
         }
-        let present = Self::of(desired).values;
+        let present = Self::of(desired);
         let former = Self {
-            values: self.values.difference(&present).cloned().collect(),
+            values: self.values.difference(&present.values).cloned().collect(),
             ..Self::default()
         };
         if former.values.is_empty() {
@@ -27,6 +29,14 @@ impl Mask {
                 false
             });
         }
+        if found.is_empty() {
+            return Vec::new();
+        }
+        // A later revision may copy the value in another spelling than the one that was found.
+        let spellings: Value = found.iter().map(String::as_str).collect();
+        let originals = (self.originals.difference(&present.originals))
+            .filter(|original| Secret::new(*original).is_in([&spellings]));
+        found.extend(originals.cloned());
         found.into_iter().map(Secret::new).collect()
     }
 }
@@ -58,5 +68,14 @@ mod tests {
             found.iter().map(Secret::expose).collect::<Vec<_>>(),
             ["first-sesame"]
         );
+    }
+
+    #[test]
+    fn a_value_that_lingers_in_another_spelling_is_kept_as_it_was() {
+        let known = mask(&json!({"a": "first/sesame"}));
+        let urls = json!({"data": {"old": "pg://me:first%2Fsesame@db"}});
+        let now = desired(vec![object("v1", "ConfigMap", "urls", urls)]);
+        let found = known.lingering_in(&now);
+        assert!(found.contains(&Secret::new("first/sesame")));
     }
 }
