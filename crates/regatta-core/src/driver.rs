@@ -7,9 +7,11 @@ use futures::stream::BoxStream;
 use jiff::Timestamp;
 
 use crate::binding::Identity;
+use crate::check::Check;
 use crate::desired::Desired;
 use crate::error::{Error, Result};
 use crate::hook::Hook;
+use crate::logs::Logs;
 use crate::objects::Objects;
 use crate::plan::{Address, Change};
 use crate::record::{Entry, Record, Seal};
@@ -83,6 +85,14 @@ pub trait Driver: Send + Sync {
 
     /// The first item has every one of `entries`; later ones have those that changed.
     fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>>;
+
+    fn logs(&self) -> &dyn Logs;
+
+    /// What the target or its user lacks for an apply of `desired`. One that `comes_later` than other
+    /// apps may get some of that from them.
+    async fn check(&self, _desired: &Desired, _comes_later: bool) -> Result<Vec<Check>> {
+        Ok(Vec::new())
+    }
 
     /// For a target on which a workflow can read and write single objects.
     fn objects(&self) -> Option<&dyn Objects> {

@@ -4,6 +4,7 @@
 //! answers, and the engine runs the resulting [`plan::Plan`] on a [`graph`].
 
 pub mod binding;
+pub mod check;
 pub mod compose;
 pub mod desired;
 pub mod diff;
@@ -18,6 +19,7 @@ pub mod graph;
 pub mod health;
 pub mod hook;
 pub mod ignore;
+pub mod logs;
 pub mod mask;
 pub mod names;
 pub mod object;

@@ -10,6 +10,7 @@ mod fuzz;
 mod host;
 mod images;
 mod keys;
+mod logs;
 mod lookout;
 mod observe;
 mod pinning;

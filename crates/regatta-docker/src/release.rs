@@ -14,7 +14,8 @@ use regatta_core::compose::Circumstances;
 use regatta_core::desired::{Desired, Scopes};
 use regatta_core::digest::Digest;
 use regatta_core::driver::{Depth, Driver, Receipt, Stored, Terms, Token};
-use regatta_core::object::Object;
+use regatta_core::logs::Logs;
+use regatta_core::object::{Object, text};
 use regatta_core::plan::{Address, Change};
 use regatta_core::record::{Entry, Record};
 use regatta_core::survey::Survey;
@@ -113,6 +114,11 @@ impl Release {
     /// The records of all apps on the same hosts.
     pub async fn neighbours(&self) -> Result<Vec<Record>> {
         Store::all(&self.hosts).await
+    }
+
+    /// The name of each host, and the version of its engine.
+    pub fn versions(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.hosts.iter()).map(|host| (host.name(), text(&host.info["ServerVersion"])))
     }
 
     pub(crate) fn app(&self) -> &str {
@@ -370,5 +376,9 @@ impl Driver for Release {
 
     fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>> {
         watch::sightings(self, entries)
+    }
+
+    fn logs(&self) -> &dyn Logs {
+        self
     }
 }

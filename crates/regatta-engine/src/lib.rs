@@ -9,6 +9,7 @@ mod event;
 mod former_secrets;
 mod hooks;
 mod lock;
+pub mod logs;
 mod monitor;
 mod prepare;
 pub mod runner;

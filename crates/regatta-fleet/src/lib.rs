@@ -5,10 +5,12 @@
 
 mod assessed;
 mod course;
+mod doctor;
 mod gates;
 mod history;
 pub mod json;
 mod leftovers;
+mod logs;
 mod lookout;
 mod notice;
 mod open;
@@ -32,6 +34,7 @@ use regatta_source::project::{Project, Vars};
 
 pub use crate::assessed::Assessed;
 pub use crate::course::{Course, Obstacle, Severity};
+pub use crate::doctor::Diagnosis;
 pub use crate::gates::{Gated, Gating};
 pub use crate::history::{Destination, Recorded};
 pub use crate::lookout::Lookout;

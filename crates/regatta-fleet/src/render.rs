@@ -24,7 +24,7 @@ impl Fleet {
         let render = async |visit: &Visit<'_>, key: Key| Rendering {
             address: self.address(key),
             result: async {
-                let source = visit.rendering(key.app, is_offline).await?;
+                let (source, _) = visit.rendering(key.app, is_offline).await?;
                 Error::all(source.errors)?;
                 Ok((source.desired, source.notes))
             }
@@ -36,7 +36,8 @@ impl Fleet {
 }
 
 impl Visit<'_> {
-    async fn rendering(&self, app: usize, is_offline: bool) -> Result<Source> {
+    /// With the namespace of the release, if it has one.
+    pub async fn rendering(&self, app: usize, is_offline: bool) -> Result<(Source, String)> {
         let (recipe, provenance) = self.recipe(app, &self.fleet.settings.vars).await?;
         if let recipe::Source::Compose(..) = recipe.source {
             let hosts = match &self.place().access {
@@ -49,13 +50,8 @@ impl Visit<'_> {
                 manifests: project.await?.manifests.clone(),
                 hooks: Vec::new(),
             };
-            return Ok(Source::placed(
-                &rendered,
-                &Scopes::default(),
-                "",
-                &recipe,
-                provenance,
-            ));
+            let source = Source::placed(&rendered, &Scopes::default(), "", &recipe, provenance);
+            return Ok((source, String::new()));
         }
         let cluster = if is_offline {
             None
@@ -80,8 +76,7 @@ impl Visit<'_> {
         let named = scopes.sole_namespace(objects).unwrap_or_default();
         let named = named.as_deref().filter(|_| !recipe.is_chart());
         let home = given.or(named).or(fallback).unwrap_or_default();
-        Ok(Source::placed(
-            &rendered, &scopes, home, &recipe, provenance,
-        ))
+        let source = Source::placed(&rendered, &scopes, home, &recipe, provenance);
+        Ok((source, home.to_owned()))
     }
 }

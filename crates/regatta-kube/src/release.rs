@@ -8,10 +8,12 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use regatta_core::binding::Identity;
+use regatta_core::check::Check;
 use regatta_core::desired::Desired;
 use regatta_core::driver::{Depth, Driver, Receipt, Stored, Terms, Token};
 use regatta_core::health::Rules;
 use regatta_core::hook::Hook;
+use regatta_core::logs::Logs;
 use regatta_core::objects::Objects;
 use regatta_core::packing::Unplaced;
 use regatta_core::plan::{Address, Change};
@@ -27,7 +29,7 @@ use crate::deferred::Deferred;
 use crate::discovery::{Discovery, Resource, namespace_path};
 use crate::marks::{Owner, People};
 use crate::metadata::Partial;
-use crate::{helm, hook, make, observe, store, watch};
+use crate::{helm, hook, make, observe, rights, store, watch};
 
 pub struct Release {
     pub(crate) cluster: Arc<Cluster>,
@@ -255,6 +257,14 @@ impl Driver for Release {
 
     fn watch(&self, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>> {
         watch::sightings(self, entries)
+    }
+
+    fn logs(&self) -> &dyn Logs {
+        self
+    }
+
+    async fn check(&self, desired: &Desired, comes_later: bool) -> Result<Vec<Check>> {
+        rights::check(self, desired, comes_later).await
     }
 
     fn objects(&self) -> Option<&dyn Objects> {

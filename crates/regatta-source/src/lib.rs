@@ -4,6 +4,7 @@ pub mod bounds;
 pub mod compose;
 mod fleet;
 pub mod manifests;
+pub mod prerequisite;
 mod program;
 pub mod project;
 pub mod recipe;

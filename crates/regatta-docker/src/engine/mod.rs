@@ -2,6 +2,7 @@
 
 mod dial;
 mod request;
+mod stream;
 
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};

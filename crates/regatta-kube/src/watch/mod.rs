@@ -29,6 +29,13 @@ use crate::release::Release;
 
 /// Updates that are ready are taken together, up to this many, and judged once.
 const LARGEST_BATCH: usize = 2000;
+/// The kinds that tell why a workload is unhealthy.
+pub const SURROUNDINGS: [(&str, &str); 4] = [
+    ("v1", "Pod"),
+    ("apps/v1", "ReplicaSet"),
+    ("v1", "PersistentVolumeClaim"),
+    ("v1", "Event"),
+];
 
 pub fn sightings(release: &Release, entries: Vec<Entry>) -> BoxStream<'_, Result<Vec<Sighting>>> {
     stream::try_unfold(Watcher::new(release, entries), |mut watcher| async move {
@@ -84,13 +91,7 @@ impl Collection {
     }
 
     fn around(namespace: &str) -> [Self; 4] {
-        [
-            ("v1", "Pod"),
-            ("apps/v1", "ReplicaSet"),
-            ("v1", "PersistentVolumeClaim"),
-            ("v1", "Event"),
-        ]
-        .map(|(api_version, kind)| Self {
+        SURROUNDINGS.map(|(api_version, kind)| Self {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
             namespace: namespace.to_owned(),

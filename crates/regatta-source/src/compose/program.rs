@@ -9,6 +9,7 @@ use regatta_core::{Error, Result};
 use serde_json::Value;
 
 use super::{Options, Variables, screening, variables};
+use crate::prerequisite::Prerequisite;
 use crate::program::{self, Scratch};
 use crate::{bounds, manifests};
 
@@ -256,7 +257,7 @@ impl Program {
         }
         Err(
             Error::new("a Compose file needs Docker Compose, which is not installed")
-                .hint("install it: https://docs.docker.com/compose/install/"),
+                .hint(Prerequisite::Compose.how_to_install()),
         )
     }
 }

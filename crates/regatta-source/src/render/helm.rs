@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::ClusterAccess;
 use crate::bounds;
+use crate::prerequisite::Prerequisite;
 use crate::program::{self, Scratch, Turn};
 use crate::tree::{self, Dialect};
 use crate::values::Values;
@@ -214,7 +215,7 @@ fn run(command: &mut Command, input: &str) -> Result<String> {
     let _turn = Turn::wait();
     let Some(ran) = program::run(command, input.as_bytes())? else {
         return Err(Error::new("this needs Helm, which is not installed")
-            .hint("install it: https://helm.sh/docs/intro/install/"));
+            .hint(Prerequisite::Helm.how_to_install()));
     };
     if !ran.status.success() {
         let words = program::last_words(&String::from_utf8_lossy(&ran.stderr));

@@ -7,6 +7,7 @@ use regatta_core::origin::{Origin, Place};
 use regatta_core::{Error, Result};
 
 use crate::manifests::{self, Written};
+use crate::prerequisite::Prerequisite;
 use crate::program::{self, Turn};
 use crate::recipe::KUSTOMIZATIONS;
 use crate::yaml::{self, Document};
@@ -55,7 +56,7 @@ pub(super) fn build(folder: &Path, place: &Place) -> Result<Vec<Document>> {
     Err(
         Error::new("this needs Kustomize, and neither kustomize nor kubectl is installed")
             .at(place)
-            .hint("install either: https://kubectl.docs.kubernetes.io/installation/kustomize/"),
+            .hint(Prerequisite::Kustomize.how_to_install()),
     )
 }
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod diagnosis;
 mod examples;
 mod groups;
 mod serve;
@@ -12,6 +13,7 @@ use regatta_core::ignore::Ignore;
 use regatta_core::object::Handle;
 use regatta_fleet::Destination;
 
+pub use self::diagnosis::{Doctor, Logs};
 pub use self::examples::{Section, sections};
 use self::groups::pair;
 pub use self::groups::{Comparison, Docker, Guards, Inputs, Release, Run, app_name};
@@ -65,6 +67,10 @@ pub enum Command {
     /// Show the state of a release, its health and its drift
     #[command(after_help = examples::STATUS)]
     Status(Status),
+    /// Print the logs of an app, from all of its targets
+    Logs(Logs),
+    /// Check the programs, the access and the rights that an apply needs
+    Doctor(Doctor),
     /// Print the objects of a source
     #[command(after_help = examples::RENDER)]
     Render(Render),

@@ -1,6 +1,7 @@
 //! Text for people. Whatever came from a file or a cluster goes through [`paint`] or
 //! [`regatta_core::printable`], so it cannot carry control codes.
 
+pub mod doctor;
 pub mod ending;
 pub mod history;
 pub mod markdown;

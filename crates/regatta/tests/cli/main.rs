@@ -9,6 +9,7 @@ mod contract;
 mod custom_health;
 mod deleting;
 mod docker;
+mod doctor;
 mod drift;
 mod faults;
 mod fingerprint;

@@ -4,7 +4,9 @@ mod causes;
 mod fleet;
 mod hooks;
 mod jobs;
+mod logs;
 mod recovery;
+mod rights;
 mod rollouts;
 mod serve;
 
