@@ -11,10 +11,10 @@ use regatta_core::desired::{ChartRender, Desired, Provenance};
 use regatta_core::diff::diff;
 use regatta_core::digest::Digest;
 use regatta_core::driver::Driver;
-use regatta_core::object::{Object, items, text};
+use regatta_core::object::{Object, ObjectId, items, text};
 use regatta_core::record::{Record, Revision};
 use regatta_core::target::Access;
-use regatta_core::{Error, Result};
+use regatta_core::{Error, Result, hook};
 use regatta_kube::{Cluster, Foreseen, IN_CLUSTER};
 use regatta_source::recipe::{Recipe, ValuesFrom};
 use regatta_source::render::{self, ClusterAccess, Facts, Rendered};
@@ -202,15 +202,19 @@ fn steadied(
     second: &[Arc<Object>],
     stored: &[Arc<Object>],
 ) -> Vec<Arc<Object>> {
-    let index = |objects: &[Arc<Object>]| -> HashMap<_, _> {
-        let entry = |object: &Arc<Object>| (object.id.clone(), Arc::clone(object));
-        objects.iter().map(entry).collect()
-    };
-    let (declared, second, by_id) = (index(first), index(second), index(stored));
+    fn index(objects: &[Arc<Object>]) -> HashMap<(&ObjectId, &str), &Object> {
+        objects.iter().map(|it| (key(it), &**it)).collect()
+    }
+    /// Hooks of different events may share a name.
+    fn key(object: &Object) -> (&ObjectId, &str) {
+        let annotations = &object.body()["metadata"]["annotations"];
+        (&object.id, text(&annotations[hook::ANNOTATION]))
+    }
+    let (declared, second, former) = (index(first), index(second), index(stored));
     let mut spare: Vec<_> = (stored.iter())
-        .filter(|it| !declared.contains_key(&it.id))
+        .filter(|it| !declared.contains_key(&key(it)))
         .collect();
-    let steady = |object: &Arc<Object>| match (second.get(&object.id), by_id.get(&object.id)) {
+    let steady = |object: &Arc<Object>| match (second.get(&key(object)), former.get(&key(object))) {
         // Its very name is generated.
         (None, _) => match spare.iter().position(|it| it.id.kind == object.id.kind) {
             Some(at) => Arc::clone(spare.remove(at)),
@@ -293,5 +297,21 @@ mod tests {
             digests(&steadied),
             digests(&[map("a", "x0", "new"), map("b-x0", "", "")])
         );
+    }
+
+    #[test]
+    fn hooks_of_one_name_are_told_apart_by_their_events() {
+        let hooks = |key: &str| {
+            ["pre-install", "pre-upgrade"].map(|event| {
+                let map = map("a", &format!("{event}-{key}"), "");
+                let mut body = map.body().clone();
+                body["metadata"]["annotations"][hook::ANNOTATION] = event.into();
+                Arc::new(map.with_body(body))
+            })
+        };
+        let stored = hooks("x0");
+        let steadied = steadied(&hooks("x1"), &hooks("x2"), &stored);
+        assert_eq!(steadied[0].body(), stored[0].body());
+        assert_eq!(steadied[1].body(), stored[1].body());
     }
 }
