@@ -1,6 +1,6 @@
 //! Holds a run to the plan that was shown. A binding can be saved, so it has no secret value.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -168,19 +168,15 @@ impl Binding {
         if resumed && (shown.action.verb(), fresh.action.verb()) == (Verb::Replace, Verb::Create) {
             return true;
         }
-        let paths = |preview: &Preview| -> Vec<String> {
-            preview
-                .action
-                .fields()
-                .iter()
-                .map(|field| field.path.clone())
-                .collect()
-        };
         shown.action.verb() == fresh.action.verb()
             && bound.basis == salted(&self.salt, change.basis)
-            && (shown.unchecked.is_some()
-                || paths(fresh).iter().all(|path| paths(shown).contains(path)))
+            && (shown.unchecked.is_some() || paths(fresh).is_subset(&paths(shown)))
     }
+}
+
+fn paths(preview: &Preview) -> HashSet<&str> {
+    let fields = preview.action.fields().iter();
+    fields.map(|field| field.path.as_str()).collect()
 }
 
 /// A release that is taken over builds on its predecessor, which becomes revision 1.

@@ -63,7 +63,7 @@ pub fn is_published(service: &Value) -> bool {
 }
 
 /// Whether the field of a service is hidden in plans, whatever its value.
-pub fn is_secret_field(path: &FieldPath) -> bool {
+pub(crate) fn is_secret_field(path: &FieldPath) -> bool {
     path.starts_with(&["environment"])
         || path.starts_with(&["variables"])
         || path.starts_with(&["x-pre_deploy", "environment"])
@@ -71,7 +71,7 @@ pub fn is_secret_field(path: &FieldPath) -> bool {
 }
 
 /// What the plan shows of a new service, beside its image.
-pub fn headlines() -> [FieldPath; 6] {
+pub(crate) fn headlines() -> [FieldPath; 6] {
     let paths = [
         &["deploy", "mode"][..],
         &["deploy", "replicas"],

@@ -19,7 +19,7 @@ use crate::target::Labels;
 /// The inventory of a release has to fit into one record.
 pub const MOST_OBJECTS: usize = 15_000;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Desired {
     pub objects: Vec<Arc<Object>>,
     pub ignore: Vec<Ignore>,
@@ -119,14 +119,23 @@ impl Desired {
         home: &str,
         errors: &mut Vec<Error>,
     ) {
+        if hooks.is_empty() {
+            return;
+        }
+        let mut by_id: HashMap<ObjectId, Vec<Object>> = HashMap::new();
+        let declared: HashMap<_, _> = self.objects.iter().map(|it| (&it.id, &**it)).collect();
         for mut object in hooks {
             scopes.place(&mut object.id, home);
-            let rivals = self.hooks.iter().filter(|other| {
+            let shares_an_event = |other: &&Object| {
                 hook::events(other).any(|event| hook::events(&object).any(|own| own == event))
-            });
-            match rivals.chain(&self.objects).find(|it| it.id == object.id) {
-                Some(first) => errors.push(duplicate(first, &object)),
-                None => self.hooks.push(Arc::new(object)),
+            };
+            let namesakes = by_id.entry(object.id.clone()).or_default();
+            let rival = namesakes.iter().find(shares_an_event);
+            if let Some(first) = rival.or(declared.get(&object.id).copied()) {
+                errors.push(duplicate(first, &object));
+            } else {
+                namesakes.push(object.clone());
+                self.hooks.push(Arc::new(object));
             }
         }
     }
@@ -320,5 +329,23 @@ pub(crate) mod tests {
         let version = |names: [&'static str; 2]| desired(names.map(map).into()).version();
         assert_eq!(version(["a", "b"]), version(["b", "a"]));
         assert_ne!(version(["a", "b"]), version(["a", "c"]));
+    }
+
+    #[test]
+    fn a_hook_may_share_its_name_only_with_a_hook_of_other_events() {
+        let hook = |name, events: &str| {
+            let metadata = json!({"annotations": {"helm.sh/hook": events}});
+            object("v1", "Pod", name, json!({"metadata": metadata}))
+        };
+        let hooks = vec![
+            hook("migrate", "pre-install"),
+            hook("migrate", "pre-upgrade"),
+            hook("migrate", "post-install,pre-upgrade"),
+            hook("web", "pre-install"),
+        ];
+        let mut desired = desired(vec![object("v1", "Pod", "web", json!({}))]);
+        let mut errors = Vec::new();
+        desired.place_hooks(hooks, &Scopes::default(), "shop", &mut errors);
+        assert_eq!((desired.hooks.len(), errors.len()), (2, 2));
     }
 }

@@ -70,7 +70,7 @@ pub fn project(live: &Value, declared: &Value) -> Value {
 }
 
 /// How to name each item of a list: by its key, if the list has one.
-pub fn item_steps(items: &[Value]) -> Option<Vec<Step>> {
+pub(crate) fn item_steps(items: &[Value]) -> Option<Vec<Step>> {
     let key = key_of(items, &[])?;
     Some(items.iter().map(|item| keyed(item, key)).collect())
 }

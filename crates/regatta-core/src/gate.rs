@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::printable::moment;
 use crate::record::Record;
 use crate::run::Signal;
 use crate::schedule::Closed;
@@ -181,7 +182,7 @@ impl fmt::Display for Hold {
                     None => f.write_str("the target's window")?,
                 }
                 match closed.until {
-                    Some(at) => write!(f, " opens at {}", at.strftime("%Y-%m-%d %H:%M:%S UTC")),
+                    Some(at) => write!(f, " opens at {}", moment(at)),
                     None => f.write_str(" never opens"),
                 }
             }

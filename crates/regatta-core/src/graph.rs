@@ -87,7 +87,7 @@ impl<T> Graph<T> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+enum State {
     Waiting,
     Running,
     Succeeded,
@@ -138,12 +138,8 @@ impl Walk<'_> {
         skipped
     }
 
-    pub fn state(&self, node: NodeId) -> State {
-        self.states[node]
-    }
-
     /// What keeps `node` from starting.
-    pub fn waits_for(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+    fn waits_for(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         self.needs[node]
             .iter()
             .copied()
@@ -195,7 +191,7 @@ mod tests {
             }
             for node in (0..12).filter(|&node| node != failing) {
                 let expected = if graph.ancestry(node)[failing] { State::Skipped } else { State::Succeeded };
-                prop_assert_eq!(walk.state(node), expected);
+                prop_assert_eq!(walk.states[node], expected);
             }
         }
     }

@@ -55,7 +55,7 @@ impl Event {
         }
     }
 
-    pub fn is_delete(self) -> bool {
+    pub(crate) fn is_delete(self) -> bool {
         Self::DELETE.contains(&self)
     }
 }

@@ -82,13 +82,7 @@ impl ObjectId {
 
     /// Whether the kind comes from outside Kubernetes itself.
     pub fn is_custom(&self) -> bool {
-        let added_on = [
-            "gateway.networking.k8s.io",
-            "snapshot.storage.k8s.io",
-            "autoscaling.k8s.io",
-        ];
-        let group = self.group.as_str();
-        added_on.contains(&group) || (group.contains('.') && !group.ends_with(".k8s.io"))
+        self.group.contains('.') && !is_kubernetes_group(&self.group)
     }
 
     /// The `KIND/NAME` that flags take.
@@ -277,6 +271,31 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// Whether the API server itself serves the group. A suffix can't tell: custom resources such as
+/// the Gateway API's also live under `k8s.io`.
+pub(crate) fn is_kubernetes_group(group: &str) -> bool {
+    match group.strip_suffix(".k8s.io") {
+        Some(name) => matches!(
+            name,
+            "admissionregistration"
+                | "apiextensions"
+                | "apiregistration"
+                | "certificates"
+                | "coordination"
+                | "discovery"
+                | "events"
+                | "flowcontrol.apiserver"
+                | "networking"
+                | "node"
+                | "rbac.authorization"
+                | "resource"
+                | "scheduling"
+                | "storage"
+        ),
+        None => matches!(group, "" | "apps" | "autoscaling" | "batch" | "policy"),
+    }
+}
+
 /// The items of a list; none if `value` is anything else.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
@@ -422,5 +441,18 @@ pub(crate) mod tests {
         assert!(names("statefulset/db") && names("StatefulSet/shop/db"));
         assert!(!names("StatefulSet/other/db") && !names("Service/db"));
         assert!("db".parse::<Handle>().is_err());
+    }
+
+    #[test]
+    fn a_kind_is_custom_unless_the_api_server_itself_serves_its_group() {
+        let is_custom = |group| ObjectId::new(group, "Kind", "", "a").is_custom();
+        let own = ["", "apps", "networking.k8s.io", compose::GROUP];
+        assert_eq!(own.map(is_custom), [false; 4]);
+        let added = [
+            "example.com",
+            "gateway.networking.k8s.io",
+            "policy.networking.k8s.io",
+        ];
+        assert_eq!(added.map(is_custom), [true; 3]);
     }
 }

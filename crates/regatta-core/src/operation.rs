@@ -1,5 +1,7 @@
 //! What is done to the containers of a service, and in which order.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 /// One step of a change to a service, as the plan shows it.
@@ -104,15 +106,11 @@ pub fn steps(live: &[Replica], wanted: &[usize]) -> Vec<Step> {
             slot,
         )
     });
-    let mut missing = wanted.to_vec();
+    let (mut missing, mut taken) = (wanted.to_vec(), HashSet::new());
     let (mut staying, mut surplus) = (Vec::new(), Vec::new());
     for at in ranked {
         let Replica { host, slot, .. } = live[at];
-        if missing[host] > 0
-            && staying
-                .iter()
-                .all(|&other: &usize| live[other].slot != slot)
-        {
+        if missing[host] > 0 && taken.insert(slot) {
             missing[host] -= 1;
             staying.push(at);
         } else {
@@ -131,7 +129,7 @@ pub fn steps(live: &[Replica], wanted: &[usize]) -> Vec<Step> {
         .iter()
         .enumerate()
         .flat_map(|(host, &count)| std::iter::repeat_n(host, count));
-    let free_slots = (1..).filter(|&slot| staying.iter().all(|&at| live[at].slot != slot));
+    let free_slots = (1..).filter(|slot| !taken.contains(slot));
     let mut steps: Vec<Step> = hosts
         .zip(free_slots)
         .map(|(host, slot)| Step {

@@ -105,7 +105,7 @@ pub fn linked_edges(
 
 /// Deletes go in rising rank, so that nothing outlives what it needs in order to go away: a custom
 /// resource needs its operator, and an operator needs its rights.
-pub fn deletion_rank(id: &ObjectId) -> u8 {
+pub(crate) fn deletion_rank(id: &ObjectId) -> u8 {
     match id.group_kind() {
         (compose::GROUP, compose::SERVICE) => 0,
         _ if id.is_custom() => 0,

@@ -1,8 +1,9 @@
 //! Where in its file an object, and each of its fields, was written.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
@@ -35,7 +36,7 @@ impl fmt::Display for Place {
 
 /// The way from a document's root to one of its nodes, as a hash. It lets a reader note the line
 /// of every node without building a second tree.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Trail(u64);
 
 impl Trail {
@@ -51,16 +52,34 @@ impl Trail {
 pub struct Origin {
     place: Place,
     root: Trail,
-    lines: Arc<[(Trail, usize)]>,
+    lines: Arc<Lines>,
+}
+
+#[derive(Debug)]
+struct Lines {
+    written: Vec<(Trail, usize)>,
+    /// Most documents are never asked for a line, but a `List` is for each of its items.
+    index: OnceLock<HashMap<Trail, usize>>,
+}
+
+impl Lines {
+    fn of(&self, trail: Trail) -> Option<usize> {
+        let index = (self.index).get_or_init(|| self.written.iter().copied().collect());
+        index.get(&trail).copied()
+    }
 }
 
 impl Origin {
     /// A document that starts at `place`, with the line of each of its nodes.
-    pub fn new(place: Place, lines: Vec<(Trail, usize)>) -> Self {
+    pub fn new(place: Place, mut lines: Vec<(Trail, usize)>) -> Self {
+        lines.shrink_to_fit();
         Self {
             place,
             root: Trail::default(),
-            lines: lines.into(),
+            lines: Arc::new(Lines {
+                written: lines,
+                index: OnceLock::new(),
+            }),
         }
     }
 
@@ -83,9 +102,7 @@ impl Origin {
                 Step::Index(index) => inner.root.then(index),
                 Step::Keyed(_) | Step::Any => break,
             };
-            if let Some((_, line)) = self.lines.iter().rfind(|(trail, _)| *trail == inner.root) {
-                inner.place.line = Some(*line);
-            }
+            inner.place.line = self.lines.of(inner.root).or(inner.place.line);
         }
         inner
     }

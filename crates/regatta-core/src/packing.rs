@@ -1,6 +1,7 @@
 //! The bytes in which targets store a record and the contents of a revision: JSON in Zstandard.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ use crate::origin::Origin;
 use crate::reference::Formula;
 
 const COMPRESSION: i32 = 3;
+/// Far more than the largest inventory. A server reads records that others may have written, and a
+/// small one can unpack to gigabytes.
+const LARGEST_RECORD: u64 = 128 << 20;
 const NOT_STORED: &str = "its contents are not stored";
 
 #[derive(Serialize, Deserialize)]
@@ -65,8 +69,18 @@ pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
     packed.map_err(|error| Error::new(format!("cannot compress the record: {error}")))
 }
 
+/// The JSON of a record.
 pub fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
-    zstd::decode_all(packed).map_err(|_| damaged())
+    unpack_below(LARGEST_RECORD, packed)
+}
+
+fn unpack_below(limit: u64, packed: &[u8]) -> Result<Vec<u8>> {
+    let mut json = Vec::new();
+    let read = zstd::Decoder::new(packed).and_then(|it| it.take(limit).read_to_end(&mut json));
+    match read {
+        Ok(size) if (size as u64) < limit => Ok(json),
+        _ => Err(damaged()),
+    }
 }
 
 /// Of the secret inputs it stores only those that the target gets anyway.
@@ -96,7 +110,7 @@ pub fn pack_revision(desired: &Desired) -> Result<Vec<u8>> {
 
 pub fn unpack_revision(number: u32, packed: &[u8]) -> Result<Unplaced> {
     let contents: Contents<Vec<Value>> =
-        serde_json::from_slice(&unpack(packed)?).map_err(|_| damaged())?;
+        serde_json::from_slice(&unpack_below(u64::MAX, packed)?).map_err(|_| damaged())?;
     let origin = Origin::named(&format!("revision {number}"));
     let objects = |bodies: Vec<Value>, mut formulas: BTreeMap<usize, _>| -> Result<Vec<Object>> {
         let object = |(at, body)| {
@@ -161,5 +175,12 @@ mod tests {
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
         let stored = reopened(&pack(&json!({"objects": [map], "ignore": []})).unwrap());
         assert_eq!((stored.objects.len(), stored.hooks.len()), (1, 0));
+    }
+
+    #[test]
+    fn what_unpacks_to_too_much_is_damaged() {
+        let packed = pack(&"a".repeat(998)).unwrap();
+        assert_eq!(unpack_below(1001, &packed).unwrap().len(), 1000);
+        assert_eq!(unpack_below(1000, &packed), Err(damaged()));
     }
 }

@@ -120,7 +120,7 @@ impl FieldPath {
         let mut rest = self.0.as_slice();
         let mut value = root;
         while let Some((step, tail)) = rest.split_first() {
-            if step.get(value).is_none_or(Value::is_null) {
+            if (step.get(value)).is_none_or(|it| it.is_null() && !tail.is_empty()) {
                 let nested = tail.iter().try_rfold(new, |inner, step| match step {
                     Step::Field(name) => Some(Value::from_iter([(name.clone(), inner)])),
                     _ => None,
@@ -439,5 +439,14 @@ mod tests {
     fn a_path_is_followed_as_far_as_it_was_written() {
         let path: FieldPath = "containers[name=log].resources.limits".parse().unwrap();
         assert_eq!(path.written_in(&pod()).to_string(), "containers[1]");
+    }
+
+    #[test]
+    fn set_replaces_an_item_that_is_null() {
+        let mut value = json!([null, 2]);
+        FieldPath::default()
+            .then(Step::Index(0))
+            .set(&mut value, json!(1));
+        assert_eq!(value, json!([1, 2]));
     }
 }

@@ -79,14 +79,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn counts(&self) -> Counts {
-        let mut counts = Counts {
-            unchanged: self.unchanged,
-            ..Counts::default()
-        };
-        for change in &self.changes {
-            counts.add(change.preview.action.verb());
-        }
-        counts
+        Counts::new(self.changes.iter().map(|it| &it.preview), self.unchanged)
     }
 }
 
@@ -259,13 +252,20 @@ impl std::iter::Sum for Counts {
 }
 
 impl Counts {
-    pub fn add(&mut self, verb: Verb) {
-        *match verb {
-            Verb::Create => &mut self.create,
-            Verb::Update => &mut self.update,
-            Verb::Replace => &mut self.replace,
-            Verb::Delete => &mut self.delete,
-        } += 1;
+    pub fn new<'a>(changes: impl IntoIterator<Item = &'a Preview>, unchanged: usize) -> Self {
+        let mut counts = Self {
+            unchanged,
+            ..Self::default()
+        };
+        for change in changes {
+            *match change.action.verb() {
+                Verb::Create => &mut counts.create,
+                Verb::Update => &mut counts.update,
+                Verb::Replace => &mut counts.replace,
+                Verb::Delete => &mut counts.delete,
+            } += 1;
+        }
+        counts
     }
 
     pub fn of(self, verb: Verb) -> usize {
@@ -278,7 +278,8 @@ impl Counts {
     }
 
     pub fn changes(self) -> usize {
-        self.create + self.update + self.replace + self.delete
+        // They may come from a record, which can say anything.
+        (Verb::ALL.into_iter()).fold(0, |sum, verb| self.of(verb).saturating_add(sum))
     }
 }
 

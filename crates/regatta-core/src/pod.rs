@@ -35,6 +35,11 @@ pub fn labels(object: &Value) -> &Value {
     })
 }
 
+/// Whether its containers are started again even after they have succeeded.
+pub(crate) fn keeps_running(spec: &Value) -> bool {
+    !matches!(spec["restartPolicy"].as_str(), Some("Never" | "OnFailure"))
+}
+
 pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     CONTAINER_LISTS.iter().flat_map(|list| items(&spec[list]))
 }

@@ -43,7 +43,8 @@ impl Window {
 
     /// The start of the window that is open at `now`, or else of the next one.
     fn start(&self, now: Timestamp) -> Option<Timestamp> {
-        let earliest = Timestamp::from_second(now.as_second()).ok()? - self.lasts;
+        let now = Timestamp::from_second(now.as_second()).ok()?;
+        let earliest = now.checked_sub(self.lasts).ok()?;
         let earliest = earliest.to_zoned_datetime(self.zone.clone());
         let start = self.opens.find_next_occurrence(&earliest, false).ok()?;
         Some(start.timestamp())
@@ -97,5 +98,11 @@ mod tests {
             "never"
         );
         assert_eq!(closed_until(&Schedule::default(), now), None);
+    }
+
+    #[test]
+    fn a_clock_at_the_start_of_time_finds_no_window() {
+        let closed = nightly("0 23 * * *").closed(Timestamp::MIN);
+        assert_eq!(closed, Some(Closed { until: None }));
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 const LONGEST: Duration = Duration::from_hours(24 * 365);
@@ -13,6 +13,11 @@ const LONGEST: Duration = Duration::from_hours(24 * 365);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Span(pub Duration);
+
+/// The end of what starts at `start`. Records and servers may give any time, also the last one.
+pub fn end(start: Timestamp, length: Duration) -> Timestamp {
+    start.checked_add(length).unwrap_or(Timestamp::MAX)
+}
 
 impl FromStr for Span {
     type Err = String;
@@ -39,5 +44,19 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let signed = SignedDuration::try_from(self.0).unwrap_or(SignedDuration::MAX);
         write!(f, "{signed:#}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_ends_after_the_last_time_that_there_is() {
+        assert_eq!(end(Timestamp::MAX, LONGEST), Timestamp::MAX);
+        assert_eq!(
+            end(Timestamp::UNIX_EPOCH, Duration::from_mins(1)).as_second(),
+            60
+        );
     }
 }

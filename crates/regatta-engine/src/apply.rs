@@ -237,18 +237,9 @@ impl Engine<'_> {
         } = tally;
         let plan = &prepared.plan;
         progress.resize(plan.changes.len(), Progress::Skipped);
-        let mut counts = Counts {
-            unchanged: plan.unchanged,
-            ..Counts::default()
-        };
-        for (change, _) in plan
-            .changes
-            .iter()
-            .zip(&progress)
-            .filter(|(_, progress)| matches!(progress, Progress::Made(_)))
-        {
-            counts.add(change.preview.action.verb());
-        }
+        let made = (plan.changes.iter().zip(&progress))
+            .filter(|(_, progress)| matches!(progress, Progress::Made(_)));
+        let counts = Counts::new(made.map(|(change, _)| &change.preview), plan.unchanged);
         let mut error = Error::all(errors).err();
         let is_done = passed == steps && holds.is_empty();
         let outcome = match &error {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use regatta_core::desired::{Desired, Provenance};
+use regatta_core::desired::Desired;
 use regatta_core::mask::Mask;
 use regatta_core::record::{Record, Revision};
 
@@ -51,20 +51,13 @@ fn may_rotate(record: &Record, desired: &Desired, is_unsettled: bool) -> bool {
 
 /// Has the new revision remember the former values that its objects still hold. Nothing else would
 /// know them for secrets when they are removed at last.
-pub(crate) fn handed_on(desired: Arc<Desired>, mask: &Mask) -> Arc<Desired> {
+pub(crate) fn handed_on(mut desired: Arc<Desired>, mask: &Mask) -> Arc<Desired> {
     let lingering = mask.lingering_in(&desired);
     if lingering.is_empty() {
         return desired;
     }
-    Arc::new(Desired {
-        objects: desired.objects.clone(),
-        ignore: desired.ignore.clone(),
-        hooks: desired.hooks.clone(),
-        home: desired.home.clone(),
-        secrets: [desired.secrets.clone(), lingering].concat(),
-        provenance: Provenance {
-            has_former_secrets: true,
-            ..desired.provenance.clone()
-        },
-    })
+    let own = Arc::make_mut(&mut desired);
+    own.secrets.extend(lingering);
+    own.provenance.has_former_secrets = true;
+    desired
 }

@@ -9,6 +9,7 @@ use regatta_core::hook;
 use regatta_core::packing;
 use regatta_core::plan::Change;
 use regatta_core::record::{Purpose, Record};
+use regatta_core::span::Span;
 use regatta_core::wait::{Explanation, Sighting, Standing};
 use regatta_core::{Error, Result};
 use tokio::time::{Instant, timeout_at};
@@ -85,7 +86,7 @@ impl Steps<'_> {
             self.report_waiting(&seen);
             latest = Some(seen);
         }
-        let late = format!("is not done after {}", self.timeout_in_words());
+        let late = format!("is not done after {}", Span(self.timeout));
         Err(failure(&late, latest.as_ref()))
     }
 

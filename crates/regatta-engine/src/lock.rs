@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use regatta_core::driver::{Driver, Token};
 use regatta_core::record::{Lock, Record};
-use regatta_core::{Error, Result};
+use regatta_core::{Error, Result, span};
 use tokio::time::{sleep, timeout};
 
 /// A dead holder's lock is free after this long.
@@ -37,7 +37,7 @@ impl<'a> Held<'a> {
         record.lock = Some(Lock {
             holder: holder.to_owned(),
             nonce: nonce.clone(),
-            expires: driver.now() + LEASE,
+            expires: span::end(driver.now(), LEASE),
         });
         let held = Self {
             driver,
@@ -69,7 +69,7 @@ impl<'a> Held<'a> {
         let renew = |record: &mut Record| {
             progress(record);
             if let Some(lock) = &mut record.lock {
-                lock.expires = self.driver.now() + LEASE;
+                lock.expires = span::end(self.driver.now(), LEASE);
             }
         };
         match timeout(self.time_left(), self.edit(renew)).await {

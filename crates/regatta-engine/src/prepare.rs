@@ -1,6 +1,7 @@
 //! Gets a plan: reads the record, has the driver observe, and hands both to the planner.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -158,7 +159,8 @@ impl Engine<'_> {
         let mut recorded = Cow::from(record.map_or(&[][..], |record| &record.inventory));
         if let Some(inherited) = predecessor.as_ref().map(|it| &it.inventory) {
             let recorded = recorded.to_mut();
-            recorded.retain(|kept| inherited.iter().all(|entry| entry.id != kept.id));
+            let ids: HashSet<_> = inherited.iter().map(|entry| &entry.id).collect();
+            recorded.retain(|kept| !ids.contains(&kept.id));
             recorded.extend_from_slice(inherited);
         }
         let observing = self.driver.observe(&desired, &recorded, request.depth);

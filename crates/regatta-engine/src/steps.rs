@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use regatta_core::driver::{Finish, Receipt, Terms};
 use regatta_core::error::Category;
 use regatta_core::graph::{Graph, NodeId};
@@ -13,6 +12,7 @@ use regatta_core::object::ObjectId;
 use regatta_core::order::Until;
 use regatta_core::plan::{Change, Plan, Stage, Verb};
 use regatta_core::record::Seal;
+use regatta_core::span::Span;
 use regatta_core::wait::Decision;
 use regatta_core::{Error, Result};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -257,7 +257,7 @@ impl Steps<'_> {
         let error = Error::new(format!(
             "the {} is not done after {}",
             verb.word(),
-            self.timeout_in_words()
+            Span(self.timeout)
         ));
         match verb {
             Verb::Update => error.hint("run again to continue, with a longer --timeout"),
@@ -283,7 +283,7 @@ impl Steps<'_> {
         let late = |(id, why)| {
             (
                 id,
-                format!("not healthy after {}: {why}", self.timeout_in_words()),
+                format!("not healthy after {}: {why}", Span(self.timeout)),
             )
         };
         let failures = match decision.ok().transpose()? {
@@ -301,13 +301,6 @@ impl Steps<'_> {
                 .map(|(id, why)| Error::of(Category::Unhealthy, why).about(&id)),
         )
         .map(|()| true)
-    }
-
-    pub(crate) fn timeout_in_words(&self) -> String {
-        format!(
-            "{:#}",
-            SignedDuration::try_from(self.timeout).unwrap_or(SignedDuration::MAX)
-        )
     }
 
     pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {

@@ -6,10 +6,11 @@ use regatta_core::driver::Depth;
 use regatta_core::error::Category;
 use regatta_core::gate::{Gate, Hold};
 use regatta_core::plan::Address;
+use regatta_core::printable::moment;
 use regatta_core::record::{AfterSteps, Record, Revision};
 use regatta_core::status::State;
 use regatta_core::wave::Rule;
-use regatta_core::{Error, Result};
+use regatta_core::{Error, Result, span};
 use regatta_engine::Status;
 use regatta_kube::Opening;
 use regatta_source::project::Vars;
@@ -189,7 +190,7 @@ impl Assessed {
         let revision = self
             .revision()
             .filter(|it| it.outcome.is_success() && !self.is_behind())?;
-        let end = revision.healthy_since.or(revision.finished)? + rule.soak?;
+        let end = span::end(revision.healthy_since.or(revision.finished)?, rule.soak?);
         (end > self.now()).then_some(end)
     }
 
@@ -238,7 +239,7 @@ impl Assessed {
                 if !rule?.after.is_empty() && self.after_steps() != Some(AfterSteps::Passed) {
                     return Some(Obstacle::delay(address, &unpassed(&rule?.name)).general());
                 }
-                let end = self.soaks_until(rule?)?.strftime("%Y-%m-%d %H:%M:%S UTC");
+                let end = moment(self.soaks_until(rule?)?);
                 Some(Obstacle::delay(address, &format!("it soaks until {end}")).general())
             }
             (State::Held, Some(hold)) => Some(Obstacle::hold(address, hold)),
@@ -263,7 +264,7 @@ impl Assessed {
     }
 
     fn now(&self) -> Timestamp {
-        Timestamp::now() + self.skew
+        (Timestamp::now().checked_add(self.skew)).unwrap_or(Timestamp::MAX)
     }
 }
 

@@ -46,6 +46,11 @@ impl<'a> Course<'a> {
         Self::new(project, app, &project.apps[app].strategy)
     }
 
+    /// Wave by wave.
+    pub fn all_keys(&self) -> impl Iterator<Item = Key> {
+        self.waves.iter().flat_map(|wave| self.keys(wave))
+    }
+
     pub fn keys(&self, wave: &Wave) -> impl Iterator<Item = Key> {
         let app = self.app;
         wave.targets.iter().map(move |&target| Key { target, app })

@@ -147,19 +147,11 @@ impl Fleet {
     ) -> Result<Vec<(Key, Approved)>> {
         let is_meant =
             |wave: &Wave| wave.rule.approval && asked.is_none_or(|it| it == wave.rule.name);
-        let keys: Vec<Key> = course
-            .waves
-            .iter()
-            .flat_map(|wave| course.keys(wave))
-            .collect();
+        let keys: Vec<Key> = course.all_keys().collect();
         let records = self.records(&keys).await;
         let mut found = Vec::new();
         for release in records.iter().filter(|it| selection.has(it.key)) {
-            let deletion = release
-                .record
-                .as_ref()
-                .ok()
-                .and_then(|it| it.as_ref()?.gates.deletion.as_ref());
+            let deletion = release.found().and_then(|it| it.gates.deletion.as_ref());
             let waiting = deletion
                 .filter(|it| it.approved_by.is_none())
                 .map(|it| it.version);
@@ -221,10 +213,7 @@ impl Fleet {
         all: &[Recorded],
         start: Option<&str>,
     ) -> Result<Option<Digest>> {
-        let records = || {
-            all.iter()
-                .filter_map(|it| it.record.as_ref().ok()?.as_ref())
-        };
+        let records = || all.iter().filter_map(Recorded::found);
         let is_wanted = |it: &Digest| start.is_some_and(|start| it.to_string().starts_with(start));
         let mut live = records().filter_map(Record::current).map(|it| it.version);
         if let Some(version) = live.find(is_wanted) {

@@ -50,11 +50,13 @@ impl FromStr for Destination {
 }
 
 impl Recorded {
+    /// The record, if there is one and it could be read.
+    pub(crate) fn found(&self) -> Option<&Record> {
+        self.record.as_ref().ok()?.as_ref()
+    }
+
     pub fn revisions(&self) -> &[Revision] {
-        match &self.record {
-            Ok(Some(record)) => &record.revisions,
-            _ => &[],
-        }
+        self.found().map_or(&[], |record| &record.revisions)
     }
 }
 
@@ -123,7 +125,7 @@ impl Fleet {
     /// The target that goes first may be the only one with the newest version, and be down because of it.
     fn check_first_is_read(&self, records: &[Recorded]) -> Result<()> {
         let course = Course::of(&self.project, records[0].key.app)?;
-        let mut keys = course.waves.iter().flat_map(|wave| course.keys(wave));
+        let mut keys = course.all_keys();
         let first = keys.find_map(|key| records.binary_search_by_key(&key, |it| it.key).ok());
         let Some(Recorded {
             address,
@@ -151,10 +153,7 @@ struct Suspect {
 /// The releases that have what came last or, while a rollback has not reached every target, what
 /// that is leaving. Those that have never had anything else stay, with a note.
 fn suspects(all: &[Recorded], notes: &mut Vec<String>) -> Result<Vec<Key>> {
-    let readable = || {
-        all.iter()
-            .filter_map(|it| Some((it, it.record.as_ref().ok()?.as_ref()?)))
-    };
+    let readable = || all.iter().filter_map(|it| Some((it, it.found()?)));
     let is_rollback = |it: &Revision| matches!(it.purpose, Purpose::Rollback { .. });
     let suspect = |record: &Record| {
         let (before, first) = record.last_step()?;

@@ -1,6 +1,6 @@
 //! Finds the releases that a project has made and no longer asks for.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use regatta_core::plan::Address;
@@ -27,43 +27,47 @@ impl Visit<'_> {
         known: &[(usize, &Address)],
     ) -> Vec<Leftover> {
         let (fleet, target) = (self.fleet, self.target);
+        if !fleet.project.has_own_name() || !selection.targets.contains(&target) {
+            return Vec::new();
+        }
         let apps = &fleet.project.apps;
-        let runs_here = |app: &usize| apps[*app].targets.binary_search(&target).is_ok();
-        let claims = |app: usize, found: &Address| {
-            let mut own = known.iter().filter(|(other, _)| *other == app);
-            fleet.may_be_named(self.key(app), &found.app)
-                && own.all(|(_, it)| it.namespace == found.namespace)
-        };
+        let mut by_name = HashMap::<_, Vec<usize>>::new();
+        for app in 0..apps.len() {
+            let name = fleet.record_name(self.key(app));
+            by_name.entry(name).or_default().push(app);
+        }
+        let known: HashMap<usize, &Address> = known.iter().copied().collect();
         let unclaimed = records.into_iter().filter_map(|(address, record)| {
-            let is_picked = !selection.names_apps
-                || (selection.apps.iter())
-                    .any(|&app| fleet.may_be_named(self.key(app), &address.app));
-            let is_claimed = (0..apps.len())
-                .filter(runs_here)
-                .any(|app| claims(app, &address));
-            let started = record
-                .current()
-                .filter(|_| is_picked && !is_claimed)?
-                .started;
+            let names = [Some(address.app.clone()), None];
+            let namesakes = || names.iter().filter_map(|name| by_name.get(name)).flatten();
+            let is_picked =
+                !selection.names_apps || namesakes().any(|app| selection.apps.contains(app));
+            let is_claimed = namesakes().any(|app| {
+                apps[*app].targets.binary_search(&target).is_ok()
+                    && (known.get(app)).is_none_or(|it| it.namespace == address.namespace)
+            });
+            let current = record.current().filter(|_| is_picked && !is_claimed)?;
             Some(Leftover {
                 target,
                 address,
-                started,
+                started: current.started,
             })
         });
-        unclaimed
-            .filter(|_| fleet.project.has_own_name() && selection.targets.contains(&target))
-            .collect()
+        unclaimed.collect()
     }
 }
 
 impl Fleet {
     /// Two targets may be one cluster, and then each sees the releases of the other.
     pub(crate) async fn confirm_leftovers(&self, mut found: Vec<Leftover>) -> Vec<Leftover> {
+        if found.is_empty() {
+            return found;
+        }
         let names: HashSet<&String> = found.iter().map(|it| &it.address.app).collect();
         let all = (self.project.apps.iter().enumerate())
             .flat_map(|(app, it)| it.targets.iter().map(move |&target| Key { target, app }));
-        let namesakes = all.filter(|&key| names.iter().any(|name| self.may_be_named(key, name)));
+        let namesakes =
+            all.filter(|&key| self.record_name(key).is_none_or(|it| names.contains(&it)));
         let records = self.records(&namesakes.collect::<Vec<_>>()).await;
         let mut seen = HashSet::new();
         for (address, record) in
@@ -84,16 +88,21 @@ impl Fleet {
         found
     }
 
-    /// Whether the release's record has this name. On Docker hosts that is the Compose project's.
+    /// Whether the release's record has this name, or may have any.
     pub fn may_be_named(&self, key: Key, name: &str) -> bool {
+        self.record_name(key).is_none_or(|it| it == name)
+    }
+
+    /// On Docker hosts it is that of the Compose project, and `None` if that cannot be evaluated.
+    fn record_name(&self, key: Key) -> Option<String> {
         let (app, target) = (
             &self.project.apps[key.app],
             &self.project.targets[key.target],
         );
         if !matches!(target.access, Access::Hosts(_)) {
-            return app.name == name;
+            return Some(app.name.clone());
         }
         let location = app.definition.location(target, &self.settings.vars);
-        location.map_or(true, |it| it.release_name == name)
+        location.ok().map(|it| it.release_name)
     }
 }

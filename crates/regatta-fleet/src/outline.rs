@@ -110,14 +110,7 @@ impl Outline {
     }
 
     pub fn counts(&self) -> Counts {
-        let mut counts = Counts {
-            unchanged: self.unchanged,
-            ..Counts::default()
-        };
-        for change in self.changes().iter() {
-            counts.add(change.action.verb());
-        }
-        counts
+        Counts::new(self.changes().iter(), self.unchanged)
     }
 }
 

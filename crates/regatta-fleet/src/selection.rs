@@ -23,8 +23,8 @@ pub struct Selection {
     /// Whether any were picked, as opposed to all being meant.
     pub names_apps: bool,
     pub names_targets: bool,
-    /// Releases that are left out although their app and their target are picked.
-    pub except: HashSet<Key>,
+    /// If set, no other release is meant, even if its app and its target are picked.
+    only: Option<HashSet<Key>>,
 }
 
 impl Selection {
@@ -34,7 +34,7 @@ impl Selection {
         let target_names: Vec<&str> = (project.targets.iter())
             .map(|it| it.name.as_str())
             .collect();
-        let selection = Self {
+        Ok(Self {
             apps: pick("app", apps, &app_names, |word| Ok(named(word, &app_names)))?,
             targets: pick("target", targets, &target_names, |word| {
                 match named(word, &target_names) {
@@ -44,9 +44,8 @@ impl Selection {
             })?,
             names_apps: !apps.is_empty(),
             names_targets: !targets.is_empty(),
-            except: HashSet::new(),
-        };
-        Ok(selection)
+            only: None,
+        })
     }
 
     pub fn everything(project: &Project) -> Self {
@@ -55,22 +54,18 @@ impl Selection {
             targets: (0..project.targets.len()).collect(),
             names_apps: false,
             names_targets: false,
-            except: HashSet::new(),
+            only: None,
         }
     }
 
     /// Just these releases.
     pub fn of(keys: &HashSet<Key>) -> Self {
-        let apps: BTreeSet<usize> = keys.iter().map(|key| key.app).collect();
-        let targets: BTreeSet<usize> = keys.iter().map(|key| key.target).collect();
-        let all =
-            (apps.iter()).flat_map(|&app| targets.iter().map(move |&target| Key { target, app }));
         Self {
-            except: all.filter(|key| !keys.contains(key)).collect(),
-            apps,
-            targets,
+            apps: keys.iter().map(|key| key.app).collect(),
+            targets: keys.iter().map(|key| key.target).collect(),
             names_apps: true,
             names_targets: true,
+            only: Some(keys.clone()),
         }
     }
 
@@ -78,20 +73,19 @@ impl Selection {
     pub fn keys(&self, project: &Project) -> Vec<Key> {
         let of = |&app: &usize| {
             let targets = project.apps[app].targets.iter();
-            let picked = targets.filter(|target| self.targets.contains(target));
-            picked.map(move |&target| Key { target, app })
+            targets.map(move |&target| Key { target, app })
         };
         self.apps
             .iter()
             .flat_map(of)
-            .filter(|key| !self.except.contains(key))
+            .filter(|&key| self.has(key))
             .collect()
     }
 
     pub fn has(&self, key: Key) -> bool {
         self.apps.contains(&key.app)
             && self.targets.contains(&key.target)
-            && !self.except.contains(&key)
+            && self.only.as_ref().is_none_or(|only| only.contains(&key))
     }
 }
 

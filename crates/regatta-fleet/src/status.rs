@@ -159,7 +159,7 @@ impl Fleet {
         all: &mut Assessments,
         pauses: &HashMap<usize, Pause>,
     ) -> Option<Obstacle> {
-        let keys = || course.waves.iter().flat_map(|wave| course.keys(wave));
+        let keys = || course.all_keys();
         let records = keys().filter_map(|key| all.get(&key)?.record());
         let app_pause = records
             .flat_map(|it| &it.gates.pauses)

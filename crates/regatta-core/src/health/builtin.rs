@@ -26,31 +26,6 @@ pub(super) fn judge_of(group: &str, kind: &str) -> Option<fn(&Value) -> Verdict>
     })
 }
 
-/// Whether the API server itself serves the group. A suffix can't tell: custom resources such as
-/// the Gateway API's also live under `k8s.io`.
-pub(super) fn is_kubernetes_group(group: &str) -> bool {
-    match group.strip_suffix(".k8s.io") {
-        Some(name) => matches!(
-            name,
-            "admissionregistration"
-                | "apiextensions"
-                | "apiregistration"
-                | "certificates"
-                | "coordination"
-                | "discovery"
-                | "events"
-                | "flowcontrol.apiserver"
-                | "networking"
-                | "node"
-                | "rbac.authorization"
-                | "resource"
-                | "scheduling"
-                | "storage"
-        ),
-        None => matches!(group, "" | "apps" | "autoscaling" | "batch" | "policy"),
-    }
-}
-
 pub(super) fn wants_load_balancer(service: &Value) -> bool {
     service["spec"]["type"] == "LoadBalancer"
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::cause::{Persistence, Surroundings, causes};
 use super::object::{Condition, Field, first_text};
 use super::{Health, Verdict};
+use crate::pod::keeps_running;
 
 pub(super) fn job(job: &Value) -> Verdict {
     let status = &job["status"];
@@ -49,7 +50,7 @@ pub(super) fn pod(pod: &Value) -> Verdict {
         return Verdict::healthy("complete");
     }
 
-    let runs_to_an_end = matches!(pod["spec"]["restartPolicy"].text(), "Never" | "OnFailure");
+    let runs_to_an_end = !keeps_running(&pod["spec"]);
     let is_ready = phase == "Running" && Condition::holding(status, "Ready").is_some();
     let is_scheduled = Condition::denied(status, "PodScheduled").is_none();
 

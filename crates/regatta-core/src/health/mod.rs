@@ -25,6 +25,7 @@ pub use rules::{Rule, RuleError, Rules};
 pub use verdict::{Health, Outlook, Verdict};
 pub use workload::is_unprobed;
 
+use crate::object::is_kubernetes_group;
 use object::{Field, group_and_kind, is_deleting};
 
 /// The health of an object, from its own spec and status.
@@ -43,7 +44,7 @@ pub fn judge(object: &Value, rules: &Rules) -> Verdict {
         rule.judge(object)
     } else if let Some(judge) = builtin::judge_of(group, kind) {
         judge(object)
-    } else if builtin::is_kubernetes_group(group) {
+    } else if is_kubernetes_group(group) {
         Verdict::healthy("")
     } else {
         convention::judge(object)
@@ -63,7 +64,7 @@ pub fn needs_watching(declared: &Value, has_status_subresource: bool, rules: &Ru
         !rule.always_passes()
     } else if (group, kind) == ("", "Service") {
         builtin::wants_load_balancer(declared)
-    } else if builtin::is_kubernetes_group(group) {
+    } else if is_kubernetes_group(group) {
         builtin::judge_of(group, kind).is_some()
     } else {
         has_status_subresource

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::object::{group_of, items, text};
+
 /// Reads a field as Go's decoder would: what is absent, or of another type, is the zero value.
 pub(super) trait Field {
     fn text(&self) -> &str;
@@ -12,7 +14,7 @@ pub(super) trait Field {
 
 impl Field for Value {
     fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
+        text(self)
     }
 
     /// Counts are 32 bits wide in the API. Clamping them leaves room for any arithmetic.
@@ -27,7 +29,7 @@ impl Field for Value {
     }
 
     fn items(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
+        items(self)
     }
 }
 
@@ -41,11 +43,7 @@ pub(super) fn first_text<const N: usize>(texts: [&str; N]) -> &str {
 
 /// The API group, which is empty for the core group, and the kind.
 pub(super) fn group_and_kind(object: &Value) -> (&str, &str) {
-    let group = object["apiVersion"]
-        .text()
-        .split_once('/')
-        .map_or("", |(group, _)| group);
-    (group, object["kind"].text())
+    (group_of(object["apiVersion"].text()), object["kind"].text())
 }
 
 pub(super) fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {

@@ -17,11 +17,9 @@ pub fn is_unprobed(object: &Value) -> bool {
     let has_probe = |container: &Value| {
         container["readinessProbe"].is_object() || container["startupProbe"].is_object()
     };
-    let keeps_running = !matches!(spec["restartPolicy"].text(), "Never" | "OnFailure");
-
     !containers.is_empty()
         && !containers.iter().any(has_probe)
-        && keeps_running
+        && pod::keeps_running(spec)
         && object["spec"]["replicas"] != 0
         && object["spec"]["minReadySeconds"].count() == 0
 }

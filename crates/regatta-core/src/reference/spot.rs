@@ -60,7 +60,7 @@ impl Spot {
     }
 
     /// The same for a copy in which items may stand elsewhere. In doubt it does.
-    pub fn may_overlap(&self, path: &FieldPath) -> bool {
+    pub(crate) fn may_overlap(&self, path: &FieldPath) -> bool {
         self.follows(path, |_, _| true)
     }
 

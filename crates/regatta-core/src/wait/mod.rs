@@ -1,5 +1,6 @@
 //! Decides when a wait for health is over, from what has been written and seen, and when.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -213,16 +214,16 @@ impl Board {
 
     /// Decides for one object, or for all of them.
     pub fn decide(&self, only: Option<&ObjectId>, now: Duration) -> Decision {
-        let settled = self
-            .objects
-            .values()
-            .all(|watched| watched.standing(now) != Standing::Waiting);
+        let all = || self.objects.values();
+        let settled = LazyCell::new(|| all().all(|it| it.standing(now) != Standing::Waiting));
+        let progress =
+            LazyCell::new(|| self.last_write.max(all().filter_map(|it| it.came_up).max()));
+        let asked = match only {
+            Some(id) => self.objects.range::<ObjectId, _>(id..=id),
+            None => self.objects.range::<ObjectId, _>(..),
+        };
         let (mut failed, mut held, mut waiting) = (Vec::new(), Vec::new(), false);
-        for (id, watched) in self
-            .objects
-            .iter()
-            .filter(|(id, _)| only.is_none_or(|only| only == *id))
-        {
+        for (id, watched) in asked {
             let why = || {
                 watched
                     .current()
@@ -234,7 +235,7 @@ impl Board {
                 Standing::Healthy | Standing::Unknown => {}
                 Standing::Held(action) => held.push((id.clone(), action)),
                 Standing::Lost => failed.push((id.clone(), why())),
-                Standing::Failing if settled && self.fails_on(watched, now) => {
+                Standing::Failing if *settled && watched.fails_after(*progress, now) => {
                     failed.push((id.clone(), why()));
                 }
                 Standing::Failing | Standing::Waiting | Standing::Unwritten => waiting = true,
@@ -247,23 +248,18 @@ impl Board {
             (true, false, true) => Decision::Pass,
         }
     }
+}
 
-    /// Whether it has failed again since the last thing that could have helped it.
-    fn fails_on(&self, watched: &Watched, now: Duration) -> bool {
-        let came_up = self
-            .objects
-            .values()
-            .filter_map(|other| other.came_up)
-            .max();
-        match (self.last_write.max(came_up), watched.crashed_at) {
+impl Watched {
+    /// Whether it has failed again since `progress`, the last thing that could have helped it.
+    fn fails_after(&self, progress: Option<Duration>, now: Duration) -> bool {
+        match (progress, self.crashed_at) {
             (None, _) => true,
             (Some(progress), Some(crashed)) => crashed >= progress + SETTLING,
             (Some(progress), None) => now >= progress + PATIENCE,
         }
     }
-}
 
-impl Watched {
     /// The latest sighting, unless it is from before the write.
     fn current(&self) -> Option<&Sighting> {
         let (_, floor) = self.written.as_ref()?;

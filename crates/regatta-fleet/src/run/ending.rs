@@ -49,6 +49,18 @@ pub struct Ran {
     pub(super) found_unready: bool,
 }
 
+impl Ran {
+    /// It had succeeded, and its soak or the steps after its wave have found otherwise.
+    pub(super) fn failed(self, error: Error) -> Ending {
+        Ending::Ran(Box::new(Self {
+            outcome: Outcome::Failed,
+            state: (State::Failed, error.summary()),
+            error: Some(error),
+            ..self
+        }))
+    }
+}
+
 impl Ending {
     /// What it puts in the way of the releases after it.
     pub fn obstacle(&self, release: &Address) -> Option<Obstacle> {
@@ -73,10 +85,7 @@ impl Ending {
         let unchanged = release.outline.as_ref().map_or(0, |it| it.unchanged);
         match self {
             Self::Ran(ran) => ran.counts,
-            _ => Counts {
-                unchanged,
-                ..Counts::default()
-            },
+            _ => Counts::new([], unchanged),
         }
     }
 

@@ -6,6 +6,7 @@
 mod admission;
 mod ending;
 mod recovery;
+mod soak;
 mod steps;
 mod turn;
 

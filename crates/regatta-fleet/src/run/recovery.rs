@@ -37,7 +37,7 @@ impl Run<'_> {
             };
             let spreads = self.tally().shut.contains_key(&course.app);
             undone.extend(join_all(reached.into_iter().map(undo)).await);
-            let witnesses = course.waves.iter().flat_map(|wave| course.keys(wave));
+            let witnesses = course.all_keys();
             for other in witnesses.filter_map(|key| self.rollout.witnesses.get(&key)) {
                 if spreads && other.version.is_some() && other.live_version() == other.version {
                     self.fleet.tell(Notice::Spared(&other.address));
@@ -76,7 +76,7 @@ impl Run<'_> {
     /// the only ones. A target that was merely unreachable says nothing against the version.
     fn to_undo(&self, course: &Course) -> Vec<(usize, bool)> {
         let tally = self.tally();
-        let keys = course.waves.iter().flat_map(|wave| course.keys(wave));
+        let keys = course.all_keys();
         let all: Vec<(usize, &Outline, Option<Outcome>)> = keys
             .filter_map(|key| {
                 let at = *self.planned.get(&key)?;

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use futures::future::join_all;
 use regatta_core::digest::Digest;
 use regatta_core::record::{AfterSteps, Outcome, Revision};
-use regatta_core::status::State;
 use regatta_core::{Error, Result};
 use regatta_engine::Waiting;
 
-use super::turn::still_there;
+use super::soak::still_there;
 use super::{Ending, Leg, Ran, Run, Seat, Tally};
 use crate::course::{Obstacle, Severity};
 use crate::open::Opened;
@@ -223,13 +222,7 @@ impl Run<'_> {
                 self.settle(it.seat, it.at, Ending::Failed(error.clone()));
                 continue;
             }
-            let ran = Ran {
-                outcome: Outcome::Failed,
-                state: (State::Failed, why.clone()),
-                error: Some(error.clone()),
-                ..*it.ran
-            };
-            self.settle(it.seat, it.at, Ending::Ran(Box::new(ran)));
+            self.settle(it.seat, it.at, it.ran.failed(error.clone()));
         }
     }
 }

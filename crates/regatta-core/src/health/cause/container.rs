@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::event::{Event, Events, time};
 use super::{Finding, LogSource, Persistence, wording};
 use crate::health::object::{Condition, Field, first_text};
+use crate::pod::keeps_running;
 
 /// The kubelet restarts a container after about 0, 10, 30 and 70 s. The third restart is the last
 /// whose failure is known within a minute.
@@ -200,10 +201,7 @@ impl<'a> Container<'a> {
         if self.is_init {
             self.spec()["restartPolicy"] == "Always"
         } else {
-            !matches!(
-                self.pod["spec"]["restartPolicy"].text(),
-                "Never" | "OnFailure"
-            )
+            keeps_running(&self.pod["spec"])
         }
     }
 

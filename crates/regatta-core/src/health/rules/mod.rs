@@ -146,30 +146,12 @@ impl fmt::Display for RuleError {
 impl std::error::Error for RuleError {}
 
 /// The rules in force. The default is the built-in ones, each compiled when it is first needed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Rules {
     user: Arc<[Entry]>,
-    built_in: bool,
-}
-
-impl Default for Rules {
-    fn default() -> Self {
-        Self {
-            built_in: true,
-            ..Self::none()
-        }
-    }
 }
 
 impl Rules {
-    /// No rules at all, so that every custom resource is judged by convention.
-    pub fn none() -> Self {
-        Self {
-            user: Arc::default(),
-            built_in: false,
-        }
-    }
-
     /// The built-in rules under the user's, which are all checked now and not in mid-release.
     pub fn with(user: Vec<Rule>) -> Result<Self, RuleError> {
         let mut entries: Vec<Entry> = Vec::new();
@@ -198,7 +180,6 @@ impl Rules {
         }
         Ok(Self {
             user: entries.into(),
-            built_in: true,
         })
     }
 
@@ -208,10 +189,9 @@ impl Rules {
     }
 
     pub(super) fn find(&self, group: &str, kind: &str) -> Option<&Entry> {
-        let built_in: &[Entry] = if self.built_in { &BUILT_IN } else { &[] };
         self.user
             .iter()
-            .chain(built_in)
+            .chain(BUILT_IN.iter())
             .find(|entry| entry.rule.covers(group, kind))
     }
 }
