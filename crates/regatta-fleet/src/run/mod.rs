@@ -47,6 +47,8 @@ pub struct Terms {
 enum Node {
     Release(Seat),
     Soak(Seat),
+    /// The end of the new tries on those targets of a partition that failed in an earlier run.
+    Retried,
     /// The steps after a wave, by its leg.
     After(usize),
     /// The end of the first `size` targets of a wave.
@@ -237,10 +239,18 @@ impl<'a> Run<'a> {
                 size += partition.len();
                 let gate = graph.add(Node::Gate { leg, size });
                 let before = gates.insert(course.app, gate);
+                let retried = graph.add(Node::Retried);
                 for &seat in partition {
                     let (release, soak) =
                         (graph.add(Node::Release(seat)), graph.add(Node::Soak(seat)));
                     graph.require(release, before);
+                    // If those recover, the budget that they have used up is free again.
+                    let budget = &self.tally().budgets[leg];
+                    if budget.has_failed(seat.position) {
+                        graph.require(retried, [release]);
+                    } else if !budget.admits(seat.position) {
+                        graph.require(release, [retried]);
+                    }
                     graph.require(soak, [release]);
                     graph.require(gate, [soak]);
                     releases.insert(seat.key, release);
@@ -295,6 +305,7 @@ impl<'a> Run<'a> {
                     }
                 }
             }
+            Node::Retried => {}
             Node::After(leg) => Box::pin(self.steps_after(leg)).await,
             Node::Gate { leg, size } => {
                 let (Leg { course, wave, .. }, mut tally) = (&self.legs[leg], self.tally());

@@ -137,9 +137,13 @@ impl Reader {
 
     /// The body of the answer, whatever its code, or `None` if there was no answer.
     pub fn get(&self, path: &str) -> Option<Value> {
+        self.ask("GET", path)
+    }
+
+    pub fn ask(&self, method: &str, path: &str) -> Option<Value> {
         // With HTTP/1.0 the answer comes in one piece.
         let request = format!(
-            "GET {path} HTTP/1.0\r\nauthorization: Bearer {}\r\n\r\n",
+            "{method} {path} HTTP/1.0\r\nauthorization: Bearer {}\r\n\r\n",
             self.token
         );
         let mut answer = Vec::new();

@@ -2,6 +2,7 @@
 
 use super::{BAD, Fleet, words};
 use crate::access::{Access, ClosedPort};
+use crate::relay::{Fate, RELAYED, Relay};
 
 #[test]
 fn without_waves_one_target_goes_first_and_a_failure_there_stops_the_rest() {
@@ -37,6 +38,25 @@ fn running_a_bad_release_again_gets_it_no_further() {
         .run("apply --yes --target t4")
         .exits(1)
         .says("shop failed on t1");
+}
+
+#[test]
+fn once_a_target_that_failed_has_recovered_the_same_run_goes_on_with_its_wave() {
+    let fleet = Fleet::new(3, "rollout: {waves: [{name: all}]}");
+    let relay = Relay::before(&fleet);
+    relay.rule(|request| {
+        if request.writes("deployments") {
+            Fate::Refuse(403, "not today".to_owned())
+        } else {
+            Fate::Pass
+        }
+    });
+    fleet
+        .run(&format!("apply --yes --target t2 {RELAYED}"))
+        .exits(1);
+    assert_eq!(fleet.states(), "pending failed pending");
+    fleet.ship("");
+    assert_eq!(fleet.states(), "ready ready ready");
 }
 
 #[test]

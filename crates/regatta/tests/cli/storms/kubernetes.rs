@@ -141,7 +141,16 @@ fn schedule(seed: u64) -> Report {
         );
         assert!(after.stored_revisions.contains(numbers.last().unwrap()));
     }
+    remove_records(&scene, &reader);
     weather.report()
+}
+
+/// Every plan lists the records of all namespaces, so they would slow later schedules down.
+fn remove_records(scene: &Scene, reader: &Reader) {
+    for target in TARGETS {
+        let secrets = format!("/api/v1/namespaces/{}-{target}/secrets", scene.namespace);
+        reader.ask("DELETE", &secrets);
+    }
 }
 
 #[track_caller]
