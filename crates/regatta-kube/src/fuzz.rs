@@ -1,6 +1,6 @@
 //! No answer of a server makes one of the driver's parsers panic or hang.
 
-use regatta_core::object::{Object, entries};
+use regatta_core::object::Object;
 use regatta_core::origin::Origin;
 use regatta_core::path::Step;
 use regatta_fuzz::mutate;
@@ -8,11 +8,6 @@ use serde_json::{Value, json};
 
 use crate::api::Failure;
 use crate::{field_set, refusal};
-
-fn is_rounded(key: &str) -> bool {
-    let keys = key.get(2..).and_then(|it| serde_json::from_str(it).ok());
-    entries(&keys.unwrap_or(Value::Null)).any(|(_, value)| value.is_f64())
-}
 
 #[test]
 fn a_path_among_managed_fields_reads_back_from_its_own_set() {
@@ -27,8 +22,7 @@ fn a_path_among_managed_fields_reads_back_from_its_own_set() {
         let set = json!({"f:spec": {"f:ports": {key: {"f:port": {}}}, "f:finalizers": {key: {}}}});
         for path in field_set::paths(&set) {
             // The set of a list's item has only the item itself, which is no field.
-            // And no list is keyed by a float, whose last digit may not read back.
-            if matches!(path.steps().last(), Some(Step::Field(_))) && !is_rounded(key) {
+            if matches!(path.steps().last(), Some(Step::Field(_))) {
                 let again = field_set::paths(&field_set::of(&path));
                 assert_eq!(again, std::slice::from_ref(&path));
             }
