@@ -16,7 +16,6 @@ mod view;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::Parser;
 use futures::future::LocalBoxFuture;
 use regatta_core::error::Category;
 use regatta_core::plan::Address;
@@ -57,7 +56,7 @@ impl Exit {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::read();
     // A fleet may need more connections than a process gets by default. Without, it fails later.
     drop(rlimit::increase_nofile_limit(u64::MAX));
     let invocation = Invocation::new(cli.output);

@@ -62,7 +62,12 @@ impl<'a> Wanted<'a> {
             ..
         } = self.flags;
         let is_placed = !context.is_empty() || namespace.is_some() || !docker.host.is_empty();
-        Project::find(self.path.or((!is_placed).then_some(Path::new(".")))?)
+        match self.path {
+            Some(path) => Project::find(path),
+            None if is_placed => None,
+            None if self.flags.app.is_empty() => Project::find(Path::new(".")),
+            None => Project::file_in(Path::new(".")),
+        }
     }
 
     fn ground(&self) -> Result<Ground> {
@@ -171,9 +176,13 @@ impl Invocation {
             ("--health-rules", flags.health_rules.is_some()),
         ];
         let out_of_place = |flag: &str| {
+            let used = if file.exists() {
+                file.display().to_string()
+            } else {
+                "a fleet.yaml in a subfolder".to_owned()
+            };
             Error::usage(format!(
-                "{flag} is for an app without a file, and {} is used here",
-                file.display()
+                "{flag} is for an app without a file, and {used} is used here"
             ))
             .hint("say it in the file; --app and --target pick from it, and --var fills it in")
         };
@@ -214,12 +223,8 @@ impl Invocation {
         let sources = Arc::<Sources>::default();
         let (name, source, targets) = match ground {
             Ground::Cluster => {
-                let name = self.app(flags).await?;
-                (
-                    name,
-                    path.map(Source::detect).transpose()?,
-                    clusters(wanted)?,
-                )
+                let source = path.map(Source::detect).transpose()?;
+                (self.app(flags).await?, source, clusters(wanted)?)
             }
             Ground::Hosts(files) => {
                 let (name, source, target) = self.on_hosts(files, &sources, wanted).await?;

@@ -108,6 +108,12 @@ impl Cluster {
                     .iter()
                     .map(|(namespace, _)| namespace.as_str())
                     .collect();
+                // Following a hint must not destroy a namesake.
+                let first = if list.len() > 1 {
+                    "with the one that you mean"
+                } else {
+                    first
+                };
                 let second = if opening == Opening::Apply {
                     format!(", or -n {default} to start another")
                 } else {

@@ -42,8 +42,7 @@ impl Project {
     /// of Fleet bundles goes by the `fleet.yaml` at its root, which need not exist.
     pub fn find(path: &Path) -> Option<PathBuf> {
         if path.is_dir() && bounds::admit(path) {
-            return file_named(path, &OWN_NAMES)
-                .or_else(|| file_named(path, &FLEET_NAMES))
+            return Self::file_in(path)
                 .or_else(|| fleet::has_bundles(path).then(|| path.join(FLEET_NAMES[0])));
         }
         let is_one = path.is_file()
@@ -52,6 +51,11 @@ impl Project {
                 !has("kind") && (manifests::is_configuration(path) || has("apps") || has("targets"))
             });
         is_one.then(|| path.to_owned())
+    }
+
+    /// The file that is in the folder itself, with no search for bundles below it.
+    pub fn file_in(folder: &Path) -> Option<PathBuf> {
+        file_named(folder, &OWN_NAMES).or_else(|| file_named(folder, &FLEET_NAMES))
     }
 
     /// Fails with all that is wrong in the file. What is wrong with the source of one app, or with

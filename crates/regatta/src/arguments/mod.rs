@@ -8,6 +8,7 @@ mod workflow;
 
 use std::path::PathBuf;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use regatta_core::ignore::Ignore;
 use regatta_core::object::Handle;
@@ -56,10 +57,29 @@ pub enum Output {
     Markdown,
 }
 
+impl Cli {
+    /// Exits if they are wrong. To kubectl's `-f`, clap would suggest a file of that name.
+    pub fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+            if error.kind() == ErrorKind::UnknownArgument
+                && matches!(flag.as_deref(), Some("-f" | "-k"))
+            {
+                let tip = "give the path without a flag, and Helm's values with --values";
+                error.insert(
+                    ContextKind::Suggested,
+                    ContextValue::StyledStrs(vec![tip.into()]),
+                );
+            }
+            error.exit()
+        })
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Show what an apply would change
-    #[command(after_help = examples::PLAN)]
+    #[command(after_help = examples::PLAN, alias = "diff")]
     Plan(Plan),
     /// Make the changes, and wait until the release is healthy
     #[command(after_help = examples::APPLY)]

@@ -72,14 +72,18 @@ struct Printer {
 impl Printer {
     /// Ends early if nobody reads the output any more.
     async fn run(mut self, mut receiver: mpsc::Receiver<Heard>) -> Result<Exit> {
-        let mut batch = Vec::new();
+        let (mut batch, mut is_silent) = (Vec::new(), true);
         while receiver.recv_many(&mut batch, BACKLOG).await > 0 {
             let texts = batch.drain(..).map(|heard| self.text(heard));
             let text: String = texts.collect::<Result<_>>()?;
+            is_silent &= text.is_empty();
             // A pager may keep it waiting, and connections must be kept alive meanwhile.
             if !blocking(move || terminal::print_if_read(&text)).await? {
                 break;
             }
+        }
+        if is_silent && self.said.is_empty() {
+            terminal::say(&view::note("the containers have printed nothing"));
         }
         Ok(self.exit)
     }

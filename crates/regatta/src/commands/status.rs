@@ -30,6 +30,7 @@ pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Re
     let mut screen = Screen {
         output: invocation.output,
         watch,
+        expects_a_record: path.is_none() && !watch,
         shown: String::new(),
     };
     let showing = async {
@@ -48,6 +49,7 @@ pub async fn status(arguments: arguments::Status, invocation: &Invocation) -> Re
 struct Screen {
     output: Output,
     watch: bool,
+    expects_a_record: bool,
     shown: String,
 }
 
@@ -55,6 +57,11 @@ impl Screen {
     async fn follow(&mut self, subject: &Subject, key: Key, depth: Depth) -> Result<Exit> {
         let mut is_read = Ok(true);
         let show = |release: &Assessed| {
+            // With no source, a mistyped name would pass for an app that is yet to be deployed.
+            if self.expects_a_record && release.status.as_ref().is_ok_and(|it| it.record.is_none())
+            {
+                terminal::say(&view::warning(&release.address.missing()));
+            }
             let text = match self.output {
                 Output::Json => {
                     terminal::json_text(&json!({"releases": [json::status(release)]}), !self.watch)

@@ -145,3 +145,21 @@ fn a_destroyed_release_can_be_destroyed_again_and_begun_anew() {
         .says("There is no release shop");
     scene.apply(&flags("info")).says("Revision 1 applied");
 }
+
+#[test]
+fn a_newcomers_mistakes_are_named() {
+    let scene = Scene::on("c2");
+    let regatta = |line| crate::scene::run(&mut scene.bare(line), "");
+    regatta("apply plan.json --yes")
+        .exits(1)
+        .says("plan.json")
+        .never_says("no name");
+    regatta("diff -f app")
+        .exits(2)
+        .says("give the path without a flag");
+
+    scene.write("other/shop/fleet.yaml", "defaultNamespace: shop");
+    regatta("status --app NS")
+        .succeeds()
+        .says("there is no release");
+}
