@@ -27,6 +27,7 @@ mod lifecycle;
 mod limits;
 mod lock;
 mod manifests;
+mod manual;
 mod masking;
 mod namespaces;
 mod node;

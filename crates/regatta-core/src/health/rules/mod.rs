@@ -22,8 +22,8 @@ static BUILT_IN: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     rules.into_iter().map(Entry::new).collect()
 });
 
-/// How to judge a kind, as a user writes it. The first test that holds decides, in the order of
-/// these fields. If none does, the object is progressing.
+/// How to judge a kind, as a user writes it. The first test that holds decides, in this order:
+/// suspended, failed, progressing, degraded, healthy. If none does, the object is progressing.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "HealthRule")]
