@@ -83,7 +83,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
 
 fn cargo_test(arguments: &[OsString]) -> Command {
     let mut command = cargo::command();
-    command.args(["test", "--workspace", "--locked"]);
+    command.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
     command.args(arguments);
     command
 }

@@ -237,7 +237,7 @@ fn a_missing_right_to_watch_stops_the_run_before_its_first_write() {
 #[test]
 fn a_kind_whose_cache_never_starts_is_read_by_name() {
     let scene = Scene::on("c2");
-    scene.apply(&many_flags(3, "info"));
+    scene.apply(&many_flags(6, "info"));
     let relay = Relay::before(&scene);
     relay.rule(|request| {
         if request.method == "GET" && request.target.contains("/configmaps?") {
@@ -246,10 +246,10 @@ fn a_kind_whose_cache_never_starts_is_read_by_name() {
             Fate::Pass
         }
     });
-    scene.source(&many_flags(2, "debug"));
+    scene.source(&many_flags(5, "debug"));
     let plan = scene.regatta(&format!("plan app -o json {RELAYED}"));
     let summary = plan.succeeds().json()["summary"].take();
-    assert_eq!([&summary["update"], &summary["delete"]], [2, 1]);
+    assert_eq!([&summary["update"], &summary["delete"]], [5, 1]);
     assert!(
         relay
             .seen(|it| it.method == "GET" && it.target.contains("/configmaps?"))
