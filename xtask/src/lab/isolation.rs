@@ -25,6 +25,8 @@ pub const BRIDGE: &str = "hub";
 
 const PRIVATE: &str = "private";
 
+const OWN_NETWORK: &str = "/proc/thread-self/ns/net";
+
 /// Folders that containerd, its network plugins and the kubelet use whatever they are told.
 const FIXED_FOLDERS: [&str; 4] = [
     "/run/containerd",
@@ -61,10 +63,27 @@ pub fn wrap(command: &Command) -> Command {
     unshare
 }
 
-/// Moves the calling thread, and whatever it starts from now on, into the keeper's network.
-pub fn join_network(keeper: Pid) -> Result<()> {
-    let network = File::open(format!("/proc/{keeper}/ns/net"))?;
-    setns(network, CloneFlags::CLONE_NEWNET).context("could not join the lab's network")
+/// While this lives, the calling thread and whatever it starts are in the keeper's network.
+pub struct Visit {
+    origin: File,
+}
+
+impl Visit {
+    pub fn begin(keeper: Pid) -> Result<Self> {
+        let origin = File::open(OWN_NETWORK)?;
+        let network = File::open(format!("/proc/{keeper}/ns/net"))?;
+        setns(network, CloneFlags::CLONE_NEWNET).context("could not join the lab's network")?;
+        Ok(Self { origin })
+    }
+}
+
+impl Drop for Visit {
+    /// The next lab may have programs to download, and a lab's network leads nowhere.
+    fn drop(&mut self) {
+        if let Err(error) = setns(&self.origin, CloneFlags::CLONE_NEWNET) {
+            eprintln!("warning: could not leave the lab's network: {error}");
+        }
+    }
 }
 
 /// Prepares the new namespaces from within.
@@ -117,4 +136,32 @@ pub fn cover(path: &Path, with: &Path) -> Result<()> {
         None::<&str>,
     )
     .with_context(|| format!("could not give the lab its own {}", path.display()))
+}
+
+/// Named so that it is skipped without root.
+#[cfg(test)]
+mod node {
+    use std::io::Read;
+    use std::process::Stdio;
+
+    use super::*;
+
+    #[test]
+    fn a_visit_ends_in_the_network_where_it_began() {
+        let mut keeper = wrap(Command::new("sh").args(["-c", "echo; read -r _"]))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut greeting = keeper.stdout.take().unwrap();
+        greeting.read_exact(&mut [0]).unwrap();
+        let network = || fs::read_link(OWN_NETWORK).unwrap();
+
+        let before = network();
+        let visit = Visit::begin(process::pid(&keeper)).unwrap();
+        assert_ne!(network(), before);
+        keeper.wait().unwrap();
+        drop(visit);
+        assert_eq!(network(), before);
+    }
 }

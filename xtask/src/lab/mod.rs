@@ -41,6 +41,7 @@ pub use self::arguments::Arguments;
 pub use self::audit::Request;
 use self::home::Home;
 pub use self::hosts::Host;
+use self::isolation::Visit;
 pub use self::isolation::is_possible as can_run_node;
 pub use self::kubeconfig::Endpoint;
 pub use self::layout::{Cluster, Kind, Layout};
@@ -58,6 +59,8 @@ pub struct Lab {
     home: Home,
     layout: Layout,
     variables: Vec<(&'static str, OsString)>,
+    /// Absent if the lab has no network of its own.
+    _visit: Option<Visit>,
     /// Absent for a visitor to the background lab.
     _ownership: Option<Ownership>,
 }
@@ -95,9 +98,9 @@ impl Lab {
 
     fn enter(home: Home, ownership: Option<Ownership>) -> Result<Self> {
         let layout = Layout::read(&home)?;
-        if layout.is_isolated() {
-            isolation::join_network(home.keeper()?)?;
-        }
+        let visit = (layout.is_isolated())
+            .then(|| Visit::begin(home.keeper()?))
+            .transpose()?;
         let inherited = env::var_os("PATH").unwrap_or_default();
         let mut folders = vec![
             hosts::client::commands(&home),
@@ -119,6 +122,7 @@ impl Lab {
             variables,
             home,
             layout,
+            _visit: visit,
             _ownership: ownership,
         })
     }
