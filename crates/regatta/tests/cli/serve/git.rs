@@ -73,3 +73,29 @@ fn a_submodule_among_the_manifests_is_shown_and_changes_nothing() {
     );
     assert_eq!(served.levels(1), "two");
 }
+
+/// The lab's `sshd` is on a Docker host, which shares this machine's files.
+mod docker {
+    use super::*;
+
+    #[test]
+    fn a_repository_is_followed_over_ssh_in_both_spellings() {
+        for origin in ["ssh://box-2", "root@box-2:"] {
+            let served = Served::start_at(origin, repository(), "", |_| {});
+            goes_to(&served, "two");
+            served.push_level("two", "three");
+            goes_to(&served, "three");
+        }
+    }
+
+    #[test]
+    fn an_unknown_host_key_is_shown_and_never_asked_about() {
+        let ssh = "ssh -o StrictHostKeyChecking=ask -o UserKnownHostsFile=/dev/null";
+        let served = Served::start_at("ssh://box-2", repository(), "", |command| {
+            command.env("GIT_SSH_COMMAND", ssh);
+        });
+        until("the cause is shown", || {
+            (served.get("/api/board")).contains("Host key verification failed")
+        });
+    }
+}

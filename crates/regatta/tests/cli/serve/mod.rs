@@ -37,8 +37,18 @@ impl Served {
         Self::start_with(fleet, "", |_| {})
     }
 
-    /// It looks for commits only when [`Self::push`] tells it to, unless `flags` have an `--interval`.
     pub fn start_with(fleet: Fleet, flags: &str, prepare: impl FnOnce(&mut Command)) -> Self {
+        Self::start_at("file://", fleet, flags, prepare)
+    }
+
+    /// The repository's address is `origin` and then the fleet's folder. It looks for commits only
+    /// when [`Self::push`] tells it to, unless `flags` have an `--interval`.
+    fn start_at(
+        origin: &str,
+        fleet: Fleet,
+        flags: &str,
+        prepare: impl FnOnce(&mut Command),
+    ) -> Self {
         if !fleet.folder().join(".git").exists() {
             git(&fleet, "init --quiet --initial-branch main");
             fleet.write(".gitignore", "state\n");
@@ -49,7 +59,7 @@ impl Served {
         } else {
             "--interval 1h"
         };
-        let source = format!("file://{}", fleet.folder().display());
+        let source = format!("{origin}{}", fleet.folder().display());
         let mut command = fleet.bare(&format!(
             "serve {source} --listen 127.0.0.1:0 --state-dir state {interval} {flags}"
         ));
