@@ -6,7 +6,7 @@ use std::time::Duration;
 use regatta_core::target::Access;
 use regatta_fleet::Key;
 use tokio::task::{JoinHandle, spawn_local};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::backoff::Backoff;
 use super::stage::Stage;
@@ -15,6 +15,8 @@ use super::{Event, Reconciler};
 const TARGETS_AT_ONCE: usize = 48;
 /// One write often comes with others, and one reading then serves them all.
 const GATHER: Duration = Duration::from_millis(20);
+/// Reading a release that has a new version costs as much as planning it, so its rollout goes first.
+const HEAD_START: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(15);
 
 /// By target.
@@ -118,6 +120,10 @@ impl Reconciler {
         let targets: Vec<usize> = free
             .take(TARGETS_AT_ONCE.saturating_sub(stage.reading.len()))
             .collect();
+        let mut start = Instant::now() + GATHER;
+        if !self.dispatcher.running.is_empty() {
+            start = start.max(stage.since + HEAD_START);
+        }
         for target in targets {
             let apps = stage.unread.remove(&target).unwrap_or_default();
             let keys: Vec<Key> = apps.iter().map(|&app| Key { target, app }).collect();
@@ -125,7 +131,7 @@ impl Reconciler {
             let (edition, number, mailbox) =
                 (stage.edition.clone(), stage.number, self.mailbox.clone());
             spawn_local(Box::pin(async move {
-                sleep(GATHER).await;
+                sleep_until(start).await;
                 let releases = edition.fleet.assess(&keys).await;
                 mailbox.post(Event::Read {
                     number,

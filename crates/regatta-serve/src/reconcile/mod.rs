@@ -316,7 +316,6 @@ impl Reconciler {
     }
 
     fn act(&mut self, stage: &mut Stage) {
-        self.read(stage);
         let apps = stage.judge();
         // No app stirs when the last one has left the project.
         let has_no_apps = stage.edition.fleet.project.apps.is_empty();
@@ -324,6 +323,7 @@ impl Reconciler {
             self.dispatch(stage, &apps);
             self.describe(stage, &apps);
         }
+        self.read(stage);
         if self.may_have_leftovers && self.board.is_ready && stage.reading.is_empty() {
             self.may_have_leftovers = false;
             let finding = stage

@@ -12,6 +12,7 @@ use regatta_core::gate::{Pause, Scope};
 use regatta_core::status::State;
 use regatta_fleet::{Assessed, Assessments, Course, Key, Obstacle};
 use regatta_source::project::Project;
+use tokio::time::Instant;
 
 use super::loading::Edition;
 use super::stance::{Restraint, arrival};
@@ -20,6 +21,7 @@ pub struct Stage {
     pub edition: Edition,
     /// Tells what was read under this edition from what was read under an earlier one.
     pub number: u64,
+    pub since: Instant,
     pub releases: Assessments,
     /// By target: the apps to read again.
     pub unread: BTreeMap<usize, BTreeSet<usize>>,
@@ -44,6 +46,7 @@ impl Stage {
         let is_visible = |&at: &usize| only.is_none_or(|name| project.targets[at].name == name);
         let mut stage = Self {
             number: earlier.as_ref().map_or(0, |it| it.number + 1),
+            since: Instant::now(),
             releases: HashMap::new(),
             unread: BTreeMap::new(),
             reading: HashMap::new(),
