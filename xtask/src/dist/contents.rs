@@ -7,9 +7,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::VERSION;
 use super::platform::Platform;
 use super::tarball::{self, File};
+use super::{VERSION, notices};
 use crate::{cargo, process};
 
 pub const PROGRAM: &str = "bin/regatta";
@@ -23,6 +23,7 @@ pub struct Contents {
     pages: BTreeMap<String, Vec<u8>>,
     readme: Vec<u8>,
     licence: Vec<u8>,
+    notices: Vec<u8>,
 }
 
 impl Contents {
@@ -54,6 +55,7 @@ impl Contents {
             pages,
             readme: fs::read(cargo::workspace().join("README.md"))?,
             licence: fs::read(cargo::workspace().join("LICENSE"))?,
+            notices: notices::gather()?.into_bytes(),
         })
     }
 
@@ -88,6 +90,7 @@ impl Contents {
             File::new("share/bash-completion/completions/regatta", &self.bash),
             File::new("share/fish/vendor_completions.d/regatta.fish", &self.fish),
             File::new("share/doc/regatta/README.md", &self.readme),
+            File::new("share/doc/regatta/NOTICES", &self.notices),
         ]
     }
 }

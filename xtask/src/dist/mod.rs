@@ -3,6 +3,7 @@
 mod check;
 mod contents;
 mod debian;
+mod notices;
 mod platform;
 mod tarball;
 
