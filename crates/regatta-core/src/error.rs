@@ -93,6 +93,15 @@ impl Error {
         })
     }
 
+    /// Says how things stand now, before any hint on what to do next.
+    #[must_use]
+    pub fn leaving(self, state: impl fmt::Display) -> Self {
+        self.each(|problem| {
+            let next = problem.hint.take().map(|hint| format!("; {hint}"));
+            problem.hint = Some(format!("{state}{}", next.unwrap_or_default()));
+        })
+    }
+
     #[must_use]
     pub fn about(self, object: &ObjectId) -> Self {
         self.each(|problem| {

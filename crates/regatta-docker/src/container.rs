@@ -334,8 +334,21 @@ pub async fn await_creation(engine: &Engine, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// The request is not repeated, since a job that has ended meanwhile would run twice.
 pub async fn start(engine: &Engine, id: &str) -> Result<()> {
-    let start = Request::post(&["containers", id, "start"]);
+    start_by(engine, Request::post(&["containers", id, "start"])).await
+}
+
+/// For one that was running until it had to make way.
+pub async fn start_again(engine: &Engine, id: &str) -> Result<()> {
+    start_by(
+        engine,
+        Request::post(&["containers", id, "start"]).repeatable(),
+    )
+    .await
+}
+
+async fn start_by(engine: &Engine, start: Request) -> Result<()> {
     let reply = engine.ask(start).await?;
     if reply.is_done() {
         Ok(())
@@ -369,7 +382,7 @@ pub async fn resume(engine: &Engine, container: &Container) -> Result<()> {
 /// It gets its grace period. One that is gone counts as stopped.
 pub async fn stop(engine: &Engine, id: &str) -> Result<()> {
     engine
-        .find(Request::post(&["containers", id, "stop"]))
+        .find(Request::post(&["containers", id, "stop"]).repeatable())
         .await
         .map(drop)
 }

@@ -53,7 +53,7 @@ pub async fn create(engine: &Engine, app: &str, object: &Object) -> Result<()> {
             "DriverOpts": spec["driver_opts"],
         });
         let create = Request::post(&["volumes", "create"]).json(&volume);
-        return engine.send(create).await.map(drop);
+        return engine.send(create.repeatable()).await.map(drop);
     }
     // Spanning hosts is the job of the overlay beside it.
     let is_overlay = spec["driver"] == "overlay";
@@ -102,9 +102,8 @@ pub async fn create_overlay(manager: &Engine, app: &str, object: &Object) -> Res
 
 async fn create_network(engine: &Engine, mut network: Value) -> Result<()> {
     network["CheckDuplicate"] = true.into();
-    let reply = engine
-        .ask(Request::post(&["networks", "create"]).json(&network))
-        .await?;
+    let create = Request::post(&["networks", "create"]).json(&network);
+    let reply = engine.ask(create).await?;
     if reply.status.is_success() || reply.status == 409 {
         Ok(())
     } else {

@@ -226,9 +226,8 @@ impl Store<'_> {
 async fn create(host: &Host, name: &str, labels: &Value) -> Result<Value> {
     let volume =
         json!({"Name": name, "Labels": labels, "DriverOpts": {"type": "tmpfs", "device": "tmpfs"}});
-    host.engine
-        .json(Request::post(&["volumes", "create"]).json(&volume).urgent())
-        .await
+    let create = Request::post(&["volumes", "create"]).json(&volume);
+    host.engine.json(create.repeatable().urgent()).await
 }
 
 async fn remove(host: &Host, volumes: impl IntoIterator<Item = &Value>) -> Result<()> {

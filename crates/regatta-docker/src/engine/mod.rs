@@ -19,7 +19,7 @@ use regatta_core::object::text;
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use self::dial::Connection;
 pub use self::request::{Request, full};
@@ -36,6 +36,11 @@ const CONNECTIONS: usize = 64;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// A person may be typing a passphrase.
 const SSH_GREETING_TIMEOUT: Duration = Duration::from_mins(2);
+/// For how long a request is repeated.
+const PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// What a proxy before the engine says. The engine's own 500 and 503 are final answers.
+const PUT_OFF: [u16; 3] = [429, 502, 504];
 /// A century, in seconds. A date that is further off may leave no room to add a lease to it.
 const GREATEST_SKEW: i64 = 100 * 365 * 24 * 3600;
 
@@ -143,7 +148,25 @@ impl Engine {
     }
 
     /// Gives the reply whatever its status.
-    pub async fn ask(&self, request: Request) -> Result<Reply> {
+    pub async fn ask(&self, mut request: Request) -> Result<Reply> {
+        let (mut first_failure, mut pause) = (None, FIRST_PAUSE);
+        loop {
+            // A host that has never answered is down, or refuses the login.
+            let spare = request.spare().filter(|_| self.api() != 0);
+            let result = self.ask_once(request).await;
+            if (result.as_ref()).is_ok_and(|reply| !PUT_OFF.contains(&reply.status.as_u16())) {
+                return result;
+            }
+            let has_time = first_failure.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
+            let Some(spare) = spare.filter(|_| has_time) else {
+                return result;
+            };
+            sleep(pause).await;
+            (request, pause) = (spare, pause * 2);
+        }
+    }
+
+    async fn ask_once(&self, request: Request) -> Result<Reply> {
         let Exchange {
             response,
             mut connection,
@@ -229,7 +252,7 @@ impl Engine {
             if state["Running"] != true {
                 return Ok((state["ExitCode"].as_i64().unwrap_or(-1), output));
             }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            sleep(Duration::from_millis(10)).await;
         }
     }
 
@@ -256,15 +279,8 @@ impl Engine {
         } else {
             format!("/v1.{}", self.api())
         };
-        let mut builder = http::Request::builder()
-            .method(request.method)
-            .uri(format!("{version}{}", request.path))
-            .header("host", "docker");
-        for (name, value) in request.headers {
-            builder = builder.header(name, value);
-        }
-        let built = builder
-            .body(request.body)
+        let built = request
+            .build(&version)
             .map_err(|error| self.refusal(&error.to_string()))?;
 
         let mut connection = match self.reuse() {

@@ -8,10 +8,13 @@ use serde_json::Value;
 use super::Body;
 
 pub struct Request {
-    pub(super) method: Method,
-    pub(super) path: String,
-    pub(super) headers: Vec<(&'static str, String)>,
-    pub(super) body: Body,
+    method: Method,
+    path: String,
+    headers: Vec<(&'static str, String)>,
+    body: Bytes,
+    /// It takes the place of `body`, and can be sent only once.
+    stream: Option<Body>,
+    is_repeatable: bool,
     /// It does not wait for a free connection.
     pub(super) urgent: bool,
 }
@@ -28,10 +31,12 @@ impl Request {
         };
         let path = format!("/{}", path.iter().map(escape).collect::<Vec<_>>().join("/"));
         Self {
+            is_repeatable: method.is_idempotent(),
             method,
             path,
             headers: Vec::new(),
-            body: full(Bytes::new()),
+            body: Bytes::new(),
+            stream: None,
             urgent: false,
         }
     }
@@ -63,14 +68,15 @@ impl Request {
 
     pub fn json(self, body: &Value) -> Self {
         Self {
-            body: full(body.to_string().into()),
+            body: body.to_string().into(),
             ..self
         }
         .header("content-type", "application/json")
     }
 
     pub fn archive(self, body: Body) -> Self {
-        Self { body, ..self }.header("content-type", "application/x-tar")
+        let stream = Some(body);
+        Self { stream, ..self }.header("content-type", "application/x-tar")
     }
 
     pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
@@ -83,6 +89,38 @@ impl Request {
             urgent: true,
             ..self
         }
+    }
+
+    /// For a POST that does no harm when it is carried out twice.
+    pub fn repeatable(self) -> Self {
+        Self {
+            is_repeatable: true,
+            ..self
+        }
+    }
+
+    /// A copy to send if this one gets no answer, unless that could do harm.
+    pub(super) fn spare(&self) -> Option<Self> {
+        (self.is_repeatable && self.stream.is_none()).then(|| Self {
+            method: self.method.clone(),
+            path: self.path.clone(),
+            headers: self.headers.clone(),
+            body: self.body.clone(),
+            stream: None,
+            ..*self
+        })
+    }
+
+    /// `prefix` names the version of the API.
+    pub(super) fn build(self, prefix: &str) -> http::Result<http::Request<Body>> {
+        let mut builder = http::Request::builder()
+            .method(self.method)
+            .uri(format!("{prefix}{}", self.path))
+            .header("host", "docker");
+        for (name, value) in self.headers {
+            builder = builder.header(name, value);
+        }
+        builder.body(self.stream.unwrap_or_else(|| full(self.body)))
     }
 }
 

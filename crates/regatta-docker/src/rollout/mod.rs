@@ -225,7 +225,7 @@ impl<'a> Run<'a> {
     async fn adjust(&mut self, step: Step, old: &Container) -> Result<()> {
         let settings = translate::adjustable(self.plan.service.spec());
         let update = Request::post(&["containers", old.id(), "update"]).json(&settings);
-        self.engine(old.host).send(update).await?;
+        self.engine(old.host).send(update.repeatable()).await?;
         self.name_later(step, old);
         Ok(())
     }
@@ -295,18 +295,18 @@ impl<'a> Run<'a> {
             .iter()
             .filter(|old| !self.pool.serves_on(old.host))
         {
-            error = match container::start(self.engine(old.host), old.id()).await {
-                Ok(()) => error.hint(format!("{} is running again", old.name())),
+            error = match container::start_again(self.engine(old.host), old.id()).await {
+                Ok(()) => error.leaving(format!("{} is running again", old.name())),
                 Err(other) => error.and(other),
             };
         }
         if self.plan.live.iter().any(|old| self.pool.has(old)) {
-            error = error.hint("the old version is still serving");
+            error = error.leaving("the old version is still serving");
         }
         for old in std::mem::take(&mut self.stopped) {
             let subject = format!("the old container, {},", old.name());
             error = match self.revive(old).await {
-                Ok(()) => error.hint(format!("{subject} is running again")),
+                Ok(()) => error.leaving(format!("{subject} is running again")),
                 Err(other) => error.and(other.context(format!("{subject} does not work either"))),
             };
         }
@@ -315,7 +315,7 @@ impl<'a> Run<'a> {
 
     async fn revive(&mut self, old: &Container) -> Result<()> {
         let engine = self.engine(old.host);
-        container::command(engine, old.id(), "start").await?;
+        container::start_again(engine, old.id()).await?;
         // Nothing else may be left to send requests to, so they go there whether it works or not.
         self.pool.add(old.clone());
         let switched = self.pool.switch_back(old.host).await;

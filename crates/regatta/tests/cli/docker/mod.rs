@@ -6,6 +6,7 @@ mod data;
 mod dependencies;
 mod doctor;
 mod engines;
+mod faults;
 mod fleet;
 mod ingress;
 mod lifecycle;

@@ -1,0 +1,79 @@
+//! Requests to a host that fail, one kind at a time.
+
+use std::collections::HashSet;
+
+use super::site::Site;
+use super::web::{containers, fails, project, service, web};
+use crate::relay::{Fate, Relay, Request};
+
+const STOP_FIRST: &str = "deploy: {update_config: {order: stop-first}}";
+
+fn relayed() -> (Site, Relay) {
+    let mut site = Site::shared();
+    let relay = Relay::before_hosts(&mut site).remove(0);
+    (site, relay)
+}
+
+fn is_a_start(request: &Request) -> bool {
+    request.writes("containers") && request.target.ends_with("/start")
+}
+
+#[test]
+fn an_update_outlasts_a_failure_of_each_request_that_can_be_repeated() {
+    let (site, relay) = relayed();
+    site.apply(&web("1", STOP_FIRST));
+    for (tag, fate) in [
+        ("2", (|| Fate::LoseReply) as fn() -> Fate),
+        ("1", || Fate::Throttle(0)),
+    ] {
+        let mut seen = HashSet::from(["GET /version".to_owned()]);
+        relay.rule(move |request| {
+            let is_repeatable = request.method != "POST"
+                || request.target.ends_with("/stop")
+                || request.writes("volumes");
+            if is_repeatable && seen.insert(request.line() + &request.body) {
+                fate()
+            } else {
+                Fate::Pass
+            }
+        });
+        site.apply(&web(tag, STOP_FIRST));
+        assert_eq!(containers(&site), [format!("web-1 lab/web:{tag} running")]);
+    }
+}
+
+#[test]
+fn a_job_is_not_started_twice_when_the_reply_is_lost() {
+    let (site, relay) = relayed();
+    relay.rule(|request| {
+        if is_a_start(request) {
+            Fate::LoseReply
+        } else {
+            Fate::Pass
+        }
+    });
+    fails(
+        &site,
+        &project(&[service("job", "1", "command: ['true']")]),
+        "",
+    )
+    .says("cannot reach");
+    assert_eq!(relay.seen(is_a_start).len(), 1);
+}
+
+#[test]
+fn the_old_container_is_started_again_through_a_broken_connection() {
+    let (site, relay) = relayed();
+    site.apply(&web("1", STOP_FIRST));
+    let mut starts = 0;
+    relay.rule(move |request| {
+        starts += usize::from(is_a_start(request));
+        if is_a_start(request) && starts <= 2 {
+            Fate::Drop
+        } else {
+            Fate::Pass
+        }
+    });
+    fails(&site, &web("2", STOP_FIRST), "").says("is running again");
+    assert_eq!(containers(&site), ["web-1 lab/web:1 running"]);
+}
