@@ -1,7 +1,6 @@
 //! A live container, and the labels by which Regatta and Compose know it.
 
 use std::collections::BTreeMap;
-
 use std::time::Duration;
 
 use regatta_core::object::{entries, items, text};
@@ -10,13 +9,14 @@ use regatta_core::placement::Port;
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 
+use crate::ending::Ending;
 use crate::engine::{Engine, Request};
 use crate::swarm::overlay_of;
 
 pub const APP: &str = "regatta.dev/app";
 pub const HASH: &str = "regatta.dev/hash";
 pub const MODE: &str = "regatta.dev/mode";
-pub const MAY_COMPLETE: &str = "regatta.dev/may-complete";
+pub const ENDING: &str = "regatta.dev/ending";
 /// On a container that is no replica: a hook, or one that exists only to be copied into.
 pub const SCRATCH_OF: &str = "regatta.dev/scratch-of";
 pub const PROJECT: &str = "com.docker.compose.project";
@@ -165,46 +165,13 @@ impl Container {
         self.status() == "running" && self.health() == "unhealthy"
     }
 
-    pub async fn condition(&self, engine: &Engine, may_complete: bool) -> Result<Condition> {
+    pub async fn condition(&self, engine: &Engine, ending: Ending) -> Result<Condition> {
         Ok(match self.status() {
             _ if self.has_failed() => Condition::Failed,
             "running" => Condition::Running,
-            "exited"
-                if may_complete && self.exit_code() == 0 && !self.was_signalled(engine).await? =>
-            {
-                Condition::Completed
-            }
+            _ if ending.is_reached_by(self, engine).await? => Condition::Completed,
             _ => Condition::Stopped,
         })
-    }
-
-    /// A process that handles `docker stop` exits with 0, as one does whose work is done. Only the
-    /// engine's recent events tell the two apart.
-    async fn was_signalled(&self, engine: &Engine) -> Result<bool> {
-        let time = |key: &str| {
-            text(&self.body["State"][key])
-                .parse::<jiff::Timestamp>()
-                .unwrap_or_default()
-        };
-        let stamp =
-            |time: jiff::Timestamp| format!("{}.{:09}", time.as_second(), time.subsec_nanosecond());
-        let request = Request::get(&["events"])
-            .filters(&json!({"container": [self.id()], "event": ["kill", "stop"]}));
-        // The engine notes a signal after sending it, which can be after the exit. Asked about a
-        // time to come, it would wait for that.
-        let finished = time("FinishedAt");
-        let noted = finished
-            .checked_add(Duration::from_secs(1))
-            .unwrap_or(finished);
-        let until = noted.min(engine.now()).max(finished);
-        let reply = engine
-            .send(
-                request
-                    .query("since", stamp(time("StartedAt")))
-                    .query("until", stamp(until)),
-            )
-            .await?;
-        Ok(reply.stream().next().is_some())
     }
 
     /// Why it does not work, in words that follow its name.

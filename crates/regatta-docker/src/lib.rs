@@ -2,6 +2,7 @@
 //! keeps a Caddy in front of them, and stores the release record in the labels of volumes.
 
 mod container;
+mod ending;
 mod endpoint;
 mod engine;
 mod files;

@@ -9,6 +9,7 @@ use regatta_core::{Error, Result};
 use tokio::time::{Instant, sleep};
 
 use crate::container::Container;
+use crate::ending::{Ending, SETTLING};
 use crate::engine::Engine;
 use crate::proxy;
 
@@ -19,8 +20,6 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// Looking for a port starts a process in the container.
 const PORT_PAUSE: Duration = Duration::from_millis(250);
-/// Without a healthcheck, a container has to stay up this long.
-const SETTLING: Duration = Duration::from_secs(2);
 /// A port that only Compose's keys promise is waited for this long. Many files list ones that are
 /// never opened.
 const PORT_PATIENCE: Duration = Duration::from_secs(10);
@@ -29,14 +28,6 @@ const CRASHES_OF_A_LOOP: i64 = 3;
 /// What runtimes say to a command for a container that has ended.
 const ENDED: [&str; 3] = ["stopped", "not running", "no running task"];
 const LISTENING: &str = "0A";
-
-/// Whether the container's work has an end.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Never,
-    Possible,
-    Awaited,
-}
 
 pub struct Expectation<'a> {
     /// What a failure calls the container.

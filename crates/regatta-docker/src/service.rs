@@ -12,6 +12,7 @@ use regatta_core::placement::Port;
 use regatta_core::{Error, Result};
 use serde_json::Value;
 
+use crate::ending::Ending;
 use crate::host::Host;
 use crate::images::Pin;
 
@@ -240,18 +241,19 @@ impl Service {
             .any(|key| self.spec().get(key).is_some())
     }
 
-    /// Whether an exit with 0 is its work done, and not a failure.
-    pub fn may_complete(&self) -> bool {
+    pub fn ending(&self) -> Ending {
         let restarts = matches!(
             text(&crate::translate::restart_policy(self.spec())["Name"]),
             "always" | "unless-stopped"
         );
-        self.must_complete
-            || !(restarts
-                || self.listens()
-                || self.spec()["healthcheck"]
-                    .get("test")
-                    .is_some_and(|test| test[0] != "NONE"))
+        let check = self.spec()["healthcheck"].get("test");
+        if self.must_complete {
+            Ending::Awaited
+        } else if restarts || self.listens() || check.is_some_and(|test| test[0] != "NONE") {
+            Ending::Never
+        } else {
+            Ending::Possible
+        }
     }
 
     pub fn grace(&self) -> Option<Duration> {

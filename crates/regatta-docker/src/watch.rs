@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::join_all;
+use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
 use regatta_core::Result;
 use regatta_core::health::{Cause, Health, Outlook, Persistence, Verdict};
@@ -12,7 +12,8 @@ use regatta_core::record::Entry;
 use regatta_core::wait::{Explanation, Sighting, Stamp};
 use tokio::time::{sleep, timeout};
 
-use crate::container::{Container, MAY_COMPLETE};
+use crate::container::Container;
+use crate::ending::Ending;
 use crate::host::Host;
 use crate::release::Release;
 
@@ -31,7 +32,7 @@ pub fn sightings(release: &Release, entries: Vec<Entry>) -> BoxStream<'_, Result
         let sequence = *changes.borrow();
         let replicas = release.replicas().await?;
         let sight = |entry| sighting(release, entry, &replicas, sequence);
-        let sightings = join_all(entries.iter().map(sight)).await;
+        let sightings = try_join_all(entries.iter().map(sight)).await?;
         Ok(Some((sightings, (entries, Some(sequence)))))
     })
     .boxed()
@@ -51,18 +52,22 @@ async fn sighting(
     entry: &Entry,
     replicas: &[Container],
     sequence: u64,
-) -> Sighting {
+) -> Result<Sighting> {
     let own: Vec<&Container> = replicas
         .iter()
         .filter(|container| container.service() == entry.id.name)
         .collect();
     let count =
         |holds: fn(&Container) -> bool| own.iter().filter(|container| holds(container)).count();
-    let completed = count(|container| {
-        container.status() == "exited"
-            && container.exit_code() == 0
-            && container.label(MAY_COMPLETE) == "true"
-    });
+    let mut completed = 0;
+    for container in &own {
+        let engine = &release.hosts[container.host].engine;
+        completed += usize::from(
+            Ending::of(container)
+                .is_reached_by(container, engine)
+                .await?,
+        );
+    }
     let serving = count(Container::is_serving);
     let running = count(|container| container.status() == "running");
     let summary = format!("{serving}/{} running", own.len());
@@ -94,14 +99,14 @@ async fn sighting(
         outlook,
         rollout: None,
     };
-    Sighting {
+    Ok(Sighting {
         id: entry.id.clone(),
         stamp: (!own.is_empty()).then(|| stamp(sequence)),
         verdict,
         explanations,
         // A change has already seen its containers stay up.
         unprobed: false,
-    }
+    })
 }
 
 async fn explain(host: &Host, failed: &Container) -> Explanation {

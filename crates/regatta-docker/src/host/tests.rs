@@ -10,6 +10,7 @@ use regatta_core::operation::Condition;
 use serde_json::json;
 
 use crate::container::Container;
+use crate::ending::Ending;
 use crate::host::Host;
 use crate::swarm::Mesh;
 use crate::{Endpoint, Release, Settings};
@@ -48,7 +49,7 @@ async fn dates_at_the_end_of_time_are_not_added_to() {
 
     let body = json!({"State": {"Status": "exited", "FinishedAt": Timestamp::MAX}});
     let container = Container { host: 0, body };
-    let condition = container.condition(&host.engine, true).await;
+    let condition = container.condition(&host.engine, Ending::Possible).await;
     assert!(matches!(condition, Ok(Condition::Stopped)));
 }
 

@@ -61,10 +61,7 @@ impl Observer<'_> {
         let compare = self.services.iter().map(async |service| {
             let live = self.replicas_of(service.name());
             let conditions = live.iter().map(|container| {
-                container.condition(
-                    &self.release.hosts[container.host].engine,
-                    service.may_complete(),
-                )
+                container.condition(&self.release.hosts[container.host].engine, service.ending())
             });
             Ok::<_, Error>((try_join_all(conditions).await?, live))
         });

@@ -10,11 +10,12 @@ use tokio::time::Instant;
 
 use super::Rollout;
 use crate::container::{
-    self, APP, COMPOSE_HASH, Container, HASH, MAY_COMPLETE, MODE, ONE_OFF, PROJECT, SERVICE, SLOT,
+    self, APP, COMPOSE_HASH, Container, ENDING, HASH, MODE, ONE_OFF, PROJECT, SERVICE, SLOT,
     SUCCESSOR,
 };
+use crate::ending::Ending;
 use crate::engine::{Engine, Request};
-use crate::readiness::{Counted, Ending, Expectation};
+use crate::readiness::{Counted, Expectation};
 use crate::release::Release;
 use crate::service::duration;
 use crate::swarm::overlay_of;
@@ -184,7 +185,7 @@ impl<'a> Launcher<'a> {
             // Without it, `docker compose ps`, `logs` and `exec` do not see the container.
             (COMPOSE_HASH, hash.to_string()),
             (MODE, service.mode().to_owned()),
-            (MAY_COMPLETE, service.may_complete().to_string()),
+            (ENDING, service.ending().label().to_owned()),
         ]
     }
 
@@ -268,11 +269,7 @@ impl<'a> Launcher<'a> {
         let service = &self.plan.service;
         Expectation {
             subject: "its new container",
-            ending: match (service.must_complete, service.may_complete()) {
-                (true, _) => Ending::Awaited,
-                (_, true) => Ending::Possible,
-                _ => Ending::Never,
-            },
+            ending: service.ending(),
             listens: service.listens(),
             routed: self.plan.routed.clone(),
             has_proxy: self.plan.upstreams[host].is_some(),

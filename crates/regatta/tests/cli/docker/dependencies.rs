@@ -1,7 +1,8 @@
 //! Services that wait for each other, that run to an end, or that share a network stack.
 
-use super::site::Site;
+use super::site::{Site, socket};
 use super::web::{checked, containers, fails, id, project, service, web};
+use crate::scene::run;
 
 /// Keys that make a container run `script` and end.
 fn once(script: &str) -> String {
@@ -115,4 +116,32 @@ fn a_service_on_the_network_of_another_follows_its_replacement() {
         let seen = site.docker("exec NS-side-1 wget -qO- 127.0.0.1:8080");
         assert_eq!(seen.succeeds().stdout.trim(), tag);
     }
+}
+
+#[test]
+fn a_stopped_worker_is_no_finished_job_even_after_the_engine_has_forgotten_the_stop() {
+    let site = Site::on(&[4]);
+    let after = "depends_on: {migrate: {condition: service_completed_successfully}}";
+    let file = project(&[
+        service("migrate", "1", &once("sleep 3")),
+        service("quick", "1", &once("true")),
+        service("worker", "1", after),
+    ]);
+    site.apply(&file);
+    site.docker("stop NS-worker-1").succeeds();
+    assert_eq!(site.inspect("NS-worker-1")["State"]["ExitCode"], 0);
+    // An engine keeps its last 256 events.
+    let mut flood = site.scene.command("sh", "-c");
+    flood.arg("for i in $(seq 256); do echo $0; done | xargs docker update --restart no");
+    flood
+        .arg(format!("{}-quick-1", site.app()))
+        .env("DOCKER_HOST", socket(4));
+    run(&mut flood, "").succeeds();
+
+    site.regatta("status .").says("0/1 running");
+    site.apply(&file)
+        .says(&format!("start {}-worker-1", site.app()))
+        .never_says("migrate-1")
+        .never_says("quick-1");
+    assert!(containers(&site).contains(&"worker-1 lab/web:1 running".to_owned()));
 }
