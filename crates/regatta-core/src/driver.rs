@@ -138,4 +138,6 @@ pub struct Receipt {
     pub seal: Option<Seal>,
     /// Sightings from before this say nothing about the change.
     pub stamp: Option<Stamp>,
+    /// What fell short, though the release is none the worse for it.
+    pub warning: Option<Error>,
 }

@@ -358,10 +358,11 @@ impl Driver for Release {
 
     async fn make(&self, change: &Change, terms: Terms) -> Result<Receipt> {
         let _at_work = Counted::new(&self.at_work);
+        let mut warnings = Vec::new();
         if let Some(rollout) = change.payload.read::<Rollout>() {
             Box::pin(rollout.run(self, terms.timeout)).await?;
         } else if let Some(task) = change.payload.read::<Task>() {
-            Box::pin(task.run(self)).await?;
+            Box::pin(task.run(self, &mut warnings)).await?;
         } else {
             return Err(Error::new(
                 "this change was planned for another kind of target",
@@ -371,6 +372,7 @@ impl Driver for Release {
         Ok(Receipt {
             seal: None,
             stamp: Some(watch::stamp(*self.changes.borrow())),
+            warning: Error::all(warnings).err(),
         })
     }
 

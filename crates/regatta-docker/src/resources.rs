@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use regatta_core::Result;
 use regatta_core::compose::{NETWORK, ingress_network};
 use regatta_core::digest::Digest;
-use regatta_core::object::{Object, items};
-
+use regatta_core::object::{Object, entries, items};
+use regatta_core::{Error, Result};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -111,7 +110,8 @@ async fn create_network(engine: &Engine, mut network: Value) -> Result<()> {
     }
 }
 
-pub async fn delete(engine: &Engine, app: &str, kind: &str, name: &str) -> Result<()> {
+/// Gives a warning if the engine clings to an empty network.
+pub async fn delete(engine: &Engine, app: &str, kind: &str, name: &str) -> Result<Option<Error>> {
     if kind == NETWORK && name == ingress_network(app) {
         // After a first deploy that failed, there is a proxy and no route to take it along.
         proxy::remove_if_idle(engine, app).await?;
@@ -125,10 +125,32 @@ pub async fn delete(engine: &Engine, app: &str, kind: &str, name: &str) -> Resul
     loop {
         let delete = Request::delete(&[collection(kind), name]);
         match engine.find(delete).await {
-            Ok(_) => return Ok(()),
+            Ok(_) => return Ok(None),
             Err(_) if is_overlay && Instant::now() < deadline => {}
+            Err(_) if kind == NETWORK && !is_overlay && is_empty(engine, name).await? => {
+                return delete_empty(engine, name).await;
+            }
             Err(error) => return Err(error.hint("remove the containers that still use it")),
         }
         sleep(Duration::from_millis(200)).await;
+    }
+}
+
+async fn is_empty(engine: &Engine, network: &str) -> Result<bool> {
+    let found = engine.find(Request::get(&["networks", network])).await?;
+    Ok(found.is_none_or(|it| entries(&it.json()["Containers"]).next().is_none()))
+}
+
+/// When containers join or leave a network together, older engines can lose count of them, and then
+/// refuse to delete it until they are restarted.
+async fn delete_empty(engine: &Engine, network: &str) -> Result<Option<Error>> {
+    match engine.find(Request::delete(&["networks", network])).await {
+        Err(error) if error.to_string().contains("has active endpoints") => {
+            let stays =
+                format!("the empty network {network} stays, as Docker miscounts its containers");
+            let hint = format!("after Docker's next restart, run `docker network rm {network}`");
+            Ok(Some(engine.refusal(&stays).hint(hint)))
+        }
+        deleted => deleted.map(|_| None),
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use regatta_core::Result;
 use regatta_core::compose::ingress_network;
 use regatta_core::object::Object;
+use regatta_core::{Error, Result};
 
 use crate::container::{self, Container};
 use crate::engine::Engine;
@@ -56,7 +56,7 @@ pub enum Task {
 }
 
 impl Task {
-    pub async fn run(&self, release: &Release) -> Result<()> {
+    pub async fn run(&self, release: &Release, warnings: &mut Vec<Error>) -> Result<()> {
         let (app, engine) = (release.app(), |host: &usize| &release.hosts[*host].engine);
         match self {
             Self::Swarm { manager } => swarm::form(&release.hosts, *manager).await,
@@ -113,7 +113,8 @@ impl Task {
                 let delete = places
                     .iter()
                     .map(|(host, name)| resources::delete(engine(host), app, kind, name));
-                try_join_all(delete).await.map(drop)
+                warnings.extend(try_join_all(delete).await?.into_iter().flatten());
+                Ok(())
             }
         }
     }

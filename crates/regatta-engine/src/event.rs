@@ -1,5 +1,6 @@
 //! What a run tells of itself. Secret values are masked before they get here.
 
+use regatta_core::Error;
 use regatta_core::object::ObjectId;
 use regatta_core::plan::{Address, Change};
 use regatta_core::record::Lock;
@@ -17,6 +18,7 @@ pub enum Event<'a> {
     },
     Started(&'a Change),
     Made(&'a Change),
+    Warned(&'a Error),
     Failed(&'a Change),
     /// It will not be tried, because what it depends on failed.
     Skipped {

@@ -198,6 +198,10 @@ impl Steps<'_> {
             Ok(Some(receipt)) => {
                 self.tally().progress[at] = Progress::Made(receipt.seal);
                 self.engine.report(Event::Made(change));
+                if let Some(warning) = receipt.warning {
+                    let warning = warning.masked(&self.plan.mask);
+                    self.engine.report(Event::Warned(&warning));
+                }
                 self.monitor
                     .inspect(|monitor| monitor.wrote(&change.preview.id, receipt.stamp));
                 Ok(true)

@@ -241,6 +241,7 @@ async fn receipt(
     Ok(Receipt {
         seal: is_sealable.then(|| subject.seal(&metadata, &release.manager)),
         stamp: Some(stamp),
+        warning: None,
     })
 }
 

@@ -19,6 +19,7 @@ impl Reporter for Log {
                 );
                 tracing::info!(app, target, action, object, "changed");
             }
+            Event::Warned(warning) => tracing::warn!(app, target, "{}", warning.summary()),
             _ => {}
         }
     }

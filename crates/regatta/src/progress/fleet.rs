@@ -73,6 +73,10 @@ impl Board {
                 }
                 format!("{}  {}", sighting.id, sighting.verdict.reason)
             }
+            Event::Warned(warning) => {
+                let warning = warning.clone().context(release);
+                return self.live.say(view::warning(&warning).trim_end());
+            }
             Event::Ended => return self.close(release),
             _ => return,
         };

@@ -73,6 +73,7 @@ impl Details {
                     paint(FAINT, remark)
                 ));
             }
+            Event::Warned(warning) => self.say(view::warning(warning).trim_end()),
             Event::Failed(change) => {
                 self.finish(&change.preview.id);
                 self.say(&format!(

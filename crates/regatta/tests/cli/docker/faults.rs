@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::site::Site;
 use super::web::{containers, fails, project, service, web};
 use crate::relay::{Fate, Relay, Request};
+use crate::scene::run;
 
 const STOP_FIRST: &str = "deploy: {update_config: {order: stop-first}}";
 
@@ -76,4 +77,33 @@ fn the_old_container_is_started_again_through_a_broken_connection() {
     });
     fails(&site, &web("2", STOP_FIRST), "").says("is running again");
     assert_eq!(containers(&site), ["web-1 lab/web:1 running"]);
+}
+
+#[test]
+fn a_miscounted_network_is_left_with_a_warning_and_one_in_use_is_an_error() {
+    let (site, relay) = relayed();
+    site.apply(&web("1", ""));
+    let guest = "run --detach --name NS-guest --network NS_default lab/web:1";
+    let mut guest = Some(site.scene.command("docker", guest));
+    relay.rule(move |request| {
+        if let Some(mut guest) = guest.take_if(|_| request.writes("networks")) {
+            run(&mut guest, "").succeeds();
+        }
+        Fate::Pass
+    });
+    let ran = site.regatta("destroy --yes");
+    site.docker("rm --force NS-guest").succeeds();
+    ran.exits(1).says("remove the containers that still use it");
+
+    relay.rule(|request| {
+        if request.writes("networks") {
+            Fate::Refuse(403, "network has active endpoints".to_owned())
+        } else {
+            Fate::Pass
+        }
+    });
+    site.regatta("destroy --yes").succeeds().says(&format!(
+        "warning: h1: the empty network {}_default stays",
+        site.app()
+    ));
 }

@@ -35,6 +35,10 @@ fn schedule(seed: u64) -> Report {
         Ordeal::Interrupt,
     ];
     let weather = Weather::draw(rng, &ordeals, 70);
+    // Nearly all requests are reads, and a run would seldom get to a write that fails.
+    if rng.u8(..3) > 0 {
+        weather.spare_reads();
+    }
     let has_ingress = seed.is_multiple_of(4);
     let mut site = match (has_ingress, rng.bool()) {
         (false, _) => Site::shared(),
@@ -82,8 +86,8 @@ fn schedule(seed: u64) -> Report {
         serves(&site, "web.test", last.tags["web"]);
     }
 
-    site.regatta(&format!("destroy {} --yes", last.name))
-        .succeeds();
+    let destroyed = site.regatta(&format!("destroy {} --yes", last.name));
+    let said = destroyed.succeeds().stderr;
     assert_eq!(containers(&site), [""; 0]);
     let listed = |what: &str| -> String {
         let on = |&host: &usize| {
@@ -100,7 +104,13 @@ fn schedule(seed: u64) -> Report {
         volumes.contains("_data") && volumes.contains("_old") && !volumes.contains(".revision."),
         "{volumes}"
     );
-    assert_eq!(listed("network"), "");
+    for network in listed("network").lines() {
+        assert!(
+            said.contains(&format!("the empty network {network} stays")),
+            "{network}"
+        );
+        weather.note("networks that the engine miscounted");
+    }
     weather.report()
 }
 

@@ -40,6 +40,7 @@ struct State {
     rate: u8,
     /// Requests until the ordeal, counted from the first write.
     countdown: usize,
+    spares_reads: bool,
     has_written: bool,
     has_struck: bool,
     is_over: bool,
@@ -60,6 +61,7 @@ impl Weather {
             rate: *rng.choice(rates).unwrap(),
             countdown: rng.usize(..requests),
             rng: rng.fork(),
+            spares_reads: false,
             has_written: false,
             has_struck: false,
             is_over: false,
@@ -69,6 +71,10 @@ impl Weather {
             ordeal,
             state: Arc::new(Mutex::new(state)),
         }
+    }
+
+    pub fn spare_reads(&self) {
+        self.state.lock().unwrap().spares_reads = true;
     }
 
     pub fn fate_of(&self, request: &Request) -> Fate {
@@ -85,7 +91,7 @@ impl Weather {
             state.has_struck = state.countdown == 0;
             state.countdown = state.countdown.saturating_sub(1);
         }
-        if state.rng.u8(..100) >= state.rate {
+        if (state.spares_reads && !request.is_write()) || state.rng.u8(..100) >= state.rate {
             return Fate::Pass;
         }
         let (what, fate) = small_fault(&mut state.rng, request);
@@ -134,7 +140,7 @@ impl Weather {
         self.state.lock().unwrap().report.clone()
     }
 
-    fn note(&self, what: &'static str) {
+    pub fn note(&self, what: &'static str) {
         *self.state.lock().unwrap().report.entry(what).or_default() += 1;
     }
 
