@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::{cargo, process};
 
-const HEADING: &str = "Regatta is built from these libraries, each under its own licence.
+const HEADING: &str = "Regatta is built from Rust's standard library (MIT OR Apache-2.0) and from the libraries below, each
+under its own licence.
 
 The static Linux binary also holds the GNU C Library, under the GNU Lesser General Public License 2.1
 or later: https://www.gnu.org/software/libc/. To link Regatta with another version of it, build it from source.
@@ -50,15 +51,22 @@ pub fn gather() -> Result<String> {
     Ok(notices)
 }
 
+/// Code that a library has taken from elsewhere has its licence beside it, in a subfolder.
 fn texts_in(folder: &Path) -> Result<Vec<String>> {
     let mut texts = Vec::new();
     for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().to_uppercase();
-        let is_a_notice = ["LICEN", "COPY", "NOTICE"].map(|start| name.starts_with(start));
-        if is_a_notice.contains(&true) && entry.path().is_file() {
-            let bytes = fs::read(entry.path())?;
-            texts.push(String::from_utf8_lossy(&bytes).trim().to_owned());
+        let path = entry?.path();
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_uppercase();
+        let is_a_notice = ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE"]
+            .map(|start| name.starts_with(start));
+        if path.is_dir() {
+            texts.extend(texts_in(&path)?);
+        } else if is_a_notice.contains(&true) && path.extension().is_none_or(|it| it != "rs") {
+            texts.push(String::from_utf8_lossy(&fs::read(path)?).trim().to_owned());
         }
     }
     Ok(texts)
