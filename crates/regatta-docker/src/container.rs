@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use http::StatusCode;
 use regatta_core::object::{entries, items, text};
 use regatta_core::operation::Condition;
 use regatta_core::placement::Port;
 use regatta_core::{Error, Result};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 
 use crate::ending::Ending;
 use crate::engine::{Engine, Request};
@@ -33,6 +35,11 @@ pub const SUCCESSOR: &str = "-next-";
 const LOG_LINES: &str = "200";
 /// The exit codes of a process that `docker stop` ended.
 const STOPPED: [i64; 3] = [0, 137, 143];
+/// The engine's own, for a container that names none.
+const GRACE: Duration = Duration::from_secs(10);
+/// For what the engine is doing at another request.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// What the engine says when asked about one container.
 #[derive(Clone)]
@@ -85,9 +92,7 @@ impl Container {
     /// The name that it answers to. The engine cannot rename a container that is on an overlay
     /// network, so there a successor keeps its ending, and has its own name as an alias.
     pub fn name(&self) -> &str {
-        let networks = self.body["NetworkSettings"]["Networks"].as_object();
-        let is_overlay = |network: &String| network.ends_with(&overlay_of(""));
-        let is_on_overlay = networks.is_some_and(|all| all.keys().any(is_overlay));
+        let is_on_overlay = self.networks().any(|it| it.ends_with(&overlay_of("")));
         match self.listed_name().rsplit_once(SUCCESSOR) {
             Some((own, ending)) if is_on_overlay && ending.len() == 4 => own,
             _ => self.listed_name(),
@@ -136,6 +141,11 @@ impl Container {
 
     pub fn exit_code(&self) -> i64 {
         self.body["State"]["ExitCode"].as_i64().unwrap_or(0)
+    }
+
+    /// How long it has to end after a stop.
+    fn grace(&self) -> Duration {
+        (self.body["Config"]["StopTimeout"].as_u64()).map_or(GRACE, Duration::from_secs)
     }
 
     pub fn restarts(&self) -> i64 {
@@ -252,6 +262,10 @@ impl Container {
         text(&self.body["NetworkSettings"]["Networks"][network]["IPAddress"])
     }
 
+    pub fn networks(&self) -> impl Iterator<Item = &String> {
+        entries(&self.body["NetworkSettings"]["Networks"]).map(|(name, _)| name)
+    }
+
     pub fn is_on(&self, network: &str) -> bool {
         self.body["NetworkSettings"]["Networks"]
             .get(network)
@@ -292,11 +306,9 @@ pub async fn command(engine: &Engine, id: &str, verb: &str) -> Result<()> {
 
 /// Gives up in silence after some seconds, since whatever uses the container next will say so.
 pub async fn await_creation(engine: &Engine, name: &str) -> Result<()> {
-    for _ in 0..100 {
-        if Container::inspect(engine, 0, name).await?.is_some() {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+    let deadline = Instant::now() + PATIENCE;
+    while Container::inspect(engine, 0, name).await?.is_none() && Instant::now() < deadline {
+        sleep(PAUSE).await;
     }
     Ok(())
 }
@@ -348,28 +360,44 @@ pub async fn resume(engine: &Engine, container: &Container) -> Result<()> {
 
 /// It gets its grace period. One that is gone counts as stopped.
 pub async fn stop(engine: &Engine, id: &str) -> Result<()> {
-    engine
-        .find(Request::post(&["containers", id, "stop"]).repeatable())
-        .await
-        .map(drop)
+    let request = || Request::post(&["containers", id, "stop"]);
+    if engine.find(request()).await.is_ok() {
+        return Ok(());
+    }
+    // The engine may be at it all the same, and many programs quit at once on a second signal.
+    let asked = Instant::now();
+    while let Some(container) = Container::inspect(engine, 0, id).await?
+        && container.is_up()
+        && asked.elapsed() < container.grace()
+    {
+        sleep(PAUSE).await;
+    }
+    engine.find(request().repeatable()).await.map(drop)
 }
 
 /// Its volumes stay.
 pub async fn remove(engine: &Engine, id: &str) -> Result<()> {
-    engine
-        .find(Request::delete(&["containers", id]).query("force", "1"))
-        .await
-        .map(drop)
+    delete(engine, id, false).await
 }
 
 /// For a scratch container, whose anonymous volumes were made for it alone.
 pub async fn discard(engine: &Engine, id: &str) -> Result<()> {
-    engine
-        .find(
-            Request::delete(&["containers", id])
-                .query("force", "1")
-                .query("v", "1"),
-        )
-        .await
-        .map(drop)
+    delete(engine, id, true).await
+}
+
+async fn delete(engine: &Engine, id: &str, with_volumes: bool) -> Result<()> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let request = Request::delete(&["containers", id])
+            .query("force", "1")
+            .query("v", with_volumes.to_string());
+        let reply = engine.ask(request).await?;
+        match reply.status {
+            StatusCode::NOT_FOUND => return Ok(()),
+            // It is being removed, perhaps for a request whose reply was lost.
+            StatusCode::CONFLICT if Instant::now() < deadline => sleep(PAUSE).await,
+            _ if reply.is_done() => return Ok(()),
+            _ => return Err(engine.refusal(&reply.message())),
+        }
+    }
 }

@@ -12,12 +12,19 @@ use crate::engine::{Engine, Request};
 
 /// Without a healthcheck, a container has to stay up this long. One that ends sooner is a job.
 pub const SETTLING: Duration = Duration::from_secs(2);
+/// A busy engine notes an event this long after it happened.
+const LATEST_EVENT: Duration = Duration::from_secs(10);
+/// The engine's time is known to the second.
+const CLOCK_ERROR: Duration = Duration::from_secs(1);
 
 /// Whether a container's work has an end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Never,
+    /// It may be a job or a server.
     Possible,
+    /// It is a job, whose end nothing waits for.
+    Expected,
     Awaited,
 }
 
@@ -26,13 +33,14 @@ impl Ending {
         match self {
             Self::Never => "never",
             Self::Possible => "possible",
+            Self::Expected => "expected",
             Self::Awaited => "awaited",
         }
     }
 
     /// As it was when the container was made.
     pub fn of(container: &Container) -> Self {
-        let mut all = [Self::Possible, Self::Awaited].into_iter();
+        let mut all = [Self::Possible, Self::Expected, Self::Awaited].into_iter();
         let labelled = all.find(|it| it.label() == container.label(ENDING));
         labelled.unwrap_or(Self::Never)
     }
@@ -48,27 +56,30 @@ impl Ending {
                 .parse()
                 .unwrap_or_default()
         });
-        let events = last_events(engine, container.id(), started, finished).await?;
-        let is_a_job =
-            self == Self::Awaited || finished.duration_since(started).unsigned_abs() < SETTLING;
-        Ok(events.iter().all(|it| it == "die") && (is_a_job || !events.is_empty()))
+        // An engine may date the end of a quick job before its start.
+        let finished = finished.max(started);
+        let needs_proof =
+            self == Self::Possible && finished.duration_since(started).unsigned_abs() >= SETTLING;
+        // Asked about a time to come, the engine waits for it. Only a proof is worth that.
+        let present = engine.now() + CLOCK_ERROR * u32::from(needs_proof);
+        let noted = finished.checked_add(LATEST_EVENT).unwrap_or(finished);
+        let until = noted.min(present).max(finished);
+        let events = last_events(engine, container.id(), started, until).await?;
+        Ok(events.iter().all(|it| it == "die") && !(needs_proof && events.is_empty()))
     }
 }
 
-/// What the engine remembers of how one run of a container ended.
+/// What the engine remembers of how a container ended.
 async fn last_events(
     engine: &Engine,
     id: &str,
-    started: Timestamp,
-    finished: Timestamp,
+    since: Timestamp,
+    until: Timestamp,
 ) -> Result<Vec<String>> {
     let stamp = |time: Timestamp| format!("{}.{:09}", time.as_second(), time.subsec_nanosecond());
-    // A busy engine notes an event seconds late. Asked about a time to come, it would wait for that.
-    let noted = finished.checked_add(Duration::from_secs(10));
-    let until = noted.unwrap_or(finished).min(engine.now()).max(finished);
     let request = Request::get(&["events"])
         .filters(&json!({"container": [id], "event": ["kill", "stop", "die"]}))
-        .query("since", stamp(started))
+        .query("since", stamp(since))
         .query("until", stamp(until));
     let reply = engine.send(request).await?;
     Ok(reply

@@ -24,6 +24,7 @@ use regatta_core::{Error, Result, packing};
 use tokio::sync::{OnceCell, watch as channel};
 
 use crate::container::{self, Container};
+use crate::ending::Ending;
 use crate::endpoint::Endpoint;
 use crate::host::Host;
 use crate::readiness::Counted;
@@ -47,6 +48,8 @@ pub struct Release {
     pub(crate) settings: Settings,
     address: Address,
     layout: Mutex<Layout>,
+    /// By service, as last observed. They can change while a container stays.
+    endings: Mutex<HashMap<String, Ending>>,
     local: OnceCell<Option<Host>>,
     pub(crate) has_observed: AtomicBool,
     is_holding: AtomicBool,
@@ -82,6 +85,7 @@ impl Release {
             settings,
             address,
             layout: Mutex::default(),
+            endings: Mutex::default(),
             local: OnceCell::new(),
             has_observed: AtomicBool::new(false),
             is_holding: AtomicBool::new(false),
@@ -127,6 +131,10 @@ impl Release {
 
     pub(crate) fn layout(&self) -> MutexGuard<'_, Layout> {
         self.layout.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn endings(&self) -> MutexGuard<'_, HashMap<String, Ending>> {
+        self.endings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The app's containers on all hosts.

@@ -251,6 +251,8 @@ impl Service {
             Ending::Awaited
         } else if restarts || self.listens() || check.is_some_and(|test| test[0] != "NONE") {
             Ending::Never
+        } else if self.spec()["restart"] == "no" {
+            Ending::Expected
         } else {
             Ending::Possible
         }

@@ -59,14 +59,12 @@ async fn sighting(
         .collect();
     let count =
         |holds: fn(&Container) -> bool| own.iter().filter(|container| holds(container)).count();
+    let declared = release.endings().get(&entry.id.name).copied();
     let mut completed = 0;
     for container in &own {
+        let ending = declared.unwrap_or_else(|| Ending::of(container));
         let engine = &release.hosts[container.host].engine;
-        completed += usize::from(
-            Ending::of(container)
-                .is_reached_by(container, engine)
-                .await?,
-        );
+        completed += usize::from(ending.is_reached_by(container, engine).await?);
     }
     let serving = count(Container::is_serving);
     let running = count(|container| container.status() == "running");

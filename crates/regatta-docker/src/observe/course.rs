@@ -59,9 +59,10 @@ impl Observer<'_> {
     ) -> Result<Vec<Course>> {
         let placements = self.place()?;
         let compare = self.services.iter().map(async |service| {
-            let live = self.replicas_of(service.name());
+            let (live, ending) = (self.replicas_of(service.name()), service.ending());
+            (self.release.endings()).insert(service.name().to_owned(), ending);
             let conditions = live.iter().map(|container| {
-                container.condition(&self.release.hosts[container.host].engine, service.ending())
+                container.condition(&self.release.hosts[container.host].engine, ending)
             });
             Ok::<_, Error>((try_join_all(conditions).await?, live))
         });

@@ -150,11 +150,7 @@ async fn join(engine: &Engine, app: &str) -> Result<bool> {
         .await?;
     match reply.status {
         StatusCode::NOT_FOUND => Ok(false),
-        status
-            if status.is_success() || networks(engine).await?.contains(&ingress_network(app)) =>
-        {
-            Ok(true)
-        }
+        status if status.is_success() || is_on(engine, &ingress_network(app)).await? => Ok(true),
         _ => Err(engine.refusal(&reply.message())),
     }
 }
@@ -173,28 +169,28 @@ async fn take_over(engine: &Engine) -> Result<()> {
 /// Removes the proxy unless an app has routes in it, or another than `leaving` is about to. Its
 /// certificates stay, in their volume.
 pub async fn remove_if_idle(engine: &Engine, leaving: &str) -> Result<()> {
-    let networks = networks(engine).await?;
-    let is_of_another = |network: &String| {
-        network.ends_with(&ingress_network("")) && *network != ingress_network(leaving)
+    let Some(proxy) = Container::inspect(engine, 0, NAME).await? else {
+        return Ok(());
+    };
+    let networks: Vec<&String> = proxy.networks().collect();
+    let is_of_another = |network: &&String| {
+        network.ends_with(&ingress_network("")) && **network != ingress_network(leaving)
     };
     if networks.is_empty() || networks.iter().any(is_of_another) {
         return Ok(());
     }
     if files::download(engine, NAME, APPS).await?.is_empty() {
-        container::remove(engine, NAME).await?;
+        // By now the name may be that of a proxy which another app has made.
+        container::remove(engine, proxy.id()).await?;
         let volume = format!("{NAME}-config");
         engine.find(Request::delete(&["volumes", &volume])).await?;
     }
     Ok(())
 }
 
-/// None if there is no proxy.
-async fn networks(engine: &Engine) -> Result<Vec<String>> {
+async fn is_on(engine: &Engine, network: &str) -> Result<bool> {
     let proxy = Container::inspect(engine, 0, NAME).await?;
-    let networks = proxy
-        .iter()
-        .filter_map(|proxy| proxy.body["NetworkSettings"]["Networks"].as_object());
-    Ok(networks.flat_map(|all| all.keys().cloned()).collect())
+    Ok(proxy.is_some_and(|proxy| proxy.is_on(network)))
 }
 
 /// Whether the proxy can connect to the container.

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
+use regatta_core::error::Category;
 use regatta_core::operation::{Kind, Step};
 use regatta_core::{Error, Result};
 use tokio::time::Instant;
@@ -300,7 +301,8 @@ impl<'a> Run<'a> {
                 Err(other) => error.and(other),
             };
         }
-        if self.plan.live.iter().any(|old| self.pool.has(old)) {
+        let is_known = !error.is(Category::Unreachable);
+        if is_known && self.plan.live.iter().any(|old| self.pool.has(old)) {
             error = error.leaving("the old version is still serving");
         }
         for old in std::mem::take(&mut self.stopped) {

@@ -125,6 +125,7 @@ fn a_stopped_worker_is_no_finished_job_even_after_the_engine_has_forgotten_the_s
     let file = project(&[
         service("migrate", "1", &once("sleep 3")),
         service("quick", "1", &once("true")),
+        service("seed", "1", &format!("restart: 'no', {}", once("sleep 3"))),
         service("worker", "1", after),
     ]);
     site.apply(&file);
@@ -142,6 +143,7 @@ fn a_stopped_worker_is_no_finished_job_even_after_the_engine_has_forgotten_the_s
     site.apply(&file)
         .says(&format!("start {}-worker-1", site.app()))
         .never_says("migrate-1")
-        .never_says("quick-1");
+        .never_says("quick-1")
+        .never_says("seed-1");
     assert!(containers(&site).contains(&"worker-1 lab/web:1 running".to_owned()));
 }

@@ -1,6 +1,7 @@
 //! Requests to a host that fail, one kind at a time.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::site::Site;
 use super::web::{containers, fails, project, service, web};
@@ -29,9 +30,7 @@ fn an_update_outlasts_a_failure_of_each_request_that_can_be_repeated() {
     ] {
         let mut seen = HashSet::from(["GET /version".to_owned()]);
         relay.rule(move |request| {
-            let is_repeatable = request.method != "POST"
-                || request.target.ends_with("/stop")
-                || request.writes("volumes");
+            let is_repeatable = request.method != "POST" || request.writes("volumes");
             if is_repeatable && seen.insert(request.line() + &request.body) {
                 fate()
             } else {
@@ -106,4 +105,42 @@ fn a_miscounted_network_is_left_with_a_warning_and_one_in_use_is_an_error() {
         "warning: h1: the empty network {}_default stays",
         site.app()
     ));
+}
+
+#[test]
+fn a_stop_that_arrives_without_a_reply_signals_only_once_and_a_lost_one_is_made_up_for() {
+    let (site, relay) = relayed();
+    let script = "trap \"echo TERM >>/data/signals; (sleep 2; kill -USR1 1) &\" TERM; trap \"exit 0\" USR1; while :; do sleep 0.1; done";
+    let release = |tag| {
+        let keys = format!(
+            "command: [sh, -c, '{script}'], stop_grace_period: 8s, volumes: ['data:/data']"
+        );
+        project(&[service("web", tag, &keys)]) + "volumes: {data: {}}\n"
+    };
+    site.apply(&release("1"));
+    for (tag, fate) in [("2", Fate::ArriveLate(Duration::ZERO)), ("1", Fate::Drop)] {
+        let mut fate = Some(fate);
+        relay.rule(move |request| {
+            (fate.take_if(|_| request.target.ends_with("/stop"))).unwrap_or(Fate::Pass)
+        });
+        site.apply(&release(tag));
+    }
+    let signals = site.docker("exec NS-web-1 cat /data/signals").succeeds();
+    assert_eq!(signals.stdout, "TERM\nTERM\n");
+}
+
+#[test]
+fn a_removal_that_is_already_under_way_is_waited_for() {
+    let (site, relay) = relayed();
+    site.apply(&web("1", ""));
+    let mut conflict = Some(Fate::Refuse(
+        409,
+        "removal is already in progress".to_owned(),
+    ));
+    relay.rule(move |request| {
+        let is_a_removal = request.method == "DELETE" && request.writes("containers");
+        conflict.take_if(|_| is_a_removal).unwrap_or(Fate::Pass)
+    });
+    site.apply(&web("2", ""));
+    assert_eq!(containers(&site), ["web-1 lab/web:2 running"]);
 }
