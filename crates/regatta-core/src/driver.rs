@@ -30,6 +30,11 @@ pub trait Driver: Send + Sync {
         Duration::ZERO
     }
 
+    /// Why a removal may not end, as the start of a hint.
+    fn usual_delay(&self) -> &'static str {
+        "a finalizer may be holding an old object"
+    }
+
     async fn identity(&self) -> Result<Identity>;
 
     /// An empty record, for a release that has none yet.

@@ -361,7 +361,7 @@ pub async fn resume(engine: &Engine, container: &Container) -> Result<()> {
 /// It gets its grace period. One that is gone counts as stopped.
 pub async fn stop(engine: &Engine, id: &str) -> Result<()> {
     let request = || Request::post(&["containers", id, "stop"]);
-    if engine.find(request()).await.is_ok() {
+    if engine.staggered(engine.find(request())).await.is_ok() {
         return Ok(());
     }
     // The engine may be at it all the same, and many programs quit at once on a second signal.

@@ -279,6 +279,10 @@ impl Driver for Release {
         Duration::from_mins(2)
     }
 
+    fn usual_delay(&self) -> &'static str {
+        "the Docker engine may hang"
+    }
+
     async fn identity(&self) -> Result<Identity> {
         let mut identities: Vec<String> = self.hosts.iter().map(Host::identity).collect();
         identities.sort();

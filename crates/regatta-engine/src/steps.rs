@@ -265,9 +265,10 @@ impl Steps<'_> {
         ));
         match verb {
             Verb::Update => error.hint("run again to continue, with a longer --timeout"),
-            _ => error.hint(
-                "a finalizer may be holding an old object; run again, or with a longer --timeout",
-            ),
+            _ => error.hint(format!(
+                "{}; run again, or with a longer --timeout",
+                self.engine.driver.usual_delay()
+            )),
         }
     }
 

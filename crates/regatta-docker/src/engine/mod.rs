@@ -4,6 +4,7 @@ mod dial;
 mod request;
 mod stream;
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -41,6 +42,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// What a proxy before the engine says. The engine's own 500 and 503 are final answers.
 const PUT_OFF: [u16; 3] = [429, 502, 504];
+/// Longer than an engine takes to stop a container that ends at once.
+const STAGGER: Duration = Duration::from_millis(500);
 /// A century, in seconds. A date that is further off may leave no room to add a lease to it.
 const GREATEST_SKEW: i64 = 100 * 365 * 24 * 3600;
 
@@ -48,6 +51,7 @@ pub struct Engine {
     pub endpoint: Endpoint,
     idle: Mutex<Vec<Connection>>,
     turns: Semaphore,
+    stopping: Semaphore,
     /// 0 until it is agreed on.
     api: AtomicU32,
     skew: AtomicI64,
@@ -113,6 +117,7 @@ impl Engine {
             endpoint,
             idle: Mutex::default(),
             turns,
+            stopping: Semaphore::new(1),
             api: AtomicU32::new(0),
             skew: AtomicI64::new(0),
         };
@@ -203,6 +208,19 @@ impl Engine {
         } else {
             self.checked(reply).map(Some)
         }
+    }
+
+    /// Docker 20.10 can deadlock for good when containers leave a network at the same instant. So
+    /// there each stop waits for the one before it, though not for its whole grace period.
+    pub async fn staggered<T>(&self, stop: impl Future<Output = T>) -> T {
+        let mut stop = pin!(stop);
+        if self.api() == OLDEST_API {
+            let _turn = self.stopping.acquire().await;
+            if let Ok(done) = timeout(STAGGER, &mut stop).await {
+                return done;
+            }
+        }
+        stop.await
     }
 
     /// For pulls and loads, which answer with success and report a failure as their last line.

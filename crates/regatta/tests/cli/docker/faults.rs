@@ -1,10 +1,11 @@
 //! Requests to a host that fail, one kind at a time.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use super::site::Site;
-use super::web::{containers, fails, project, service, web};
+use super::web::{checked, containers, fails, project, service, web};
 use crate::relay::{Fate, Relay, Request};
 use crate::scene::run;
 
@@ -143,4 +144,26 @@ fn a_removal_that_is_already_under_way_is_waited_for() {
     });
     site.apply(&web("2", ""));
     assert_eq!(containers(&site), ["web-1 lab/web:2 running"]);
+}
+
+#[test]
+fn only_an_engine_that_could_deadlock_has_its_containers_stopped_in_turn() {
+    const STOP: Duration = Duration::from_millis(300);
+    let (site, relay) = relayed();
+    site.apply(&project(
+        &["a", "b", "c"].map(|name| checked(name, "1", "")),
+    ));
+    let (asked, times) = mpsc::channel();
+    relay.rule(move |request| {
+        if !request.target.ends_with("/stop") {
+            return Fate::Pass;
+        }
+        asked.send(Instant::now()).unwrap();
+        Fate::Delay(STOP)
+    });
+    site.regatta("destroy --yes").succeeds();
+
+    let times: Vec<Instant> = times.try_iter().collect();
+    let is_old = !relay.seen(|it| it.target.starts_with("/v1.41/")).is_empty();
+    assert_eq!(times[2] - times[0] >= STOP * 2, is_old);
 }
