@@ -165,5 +165,5 @@ fn only_an_engine_that_could_deadlock_has_its_containers_stopped_in_turn() {
 
     let times: Vec<Instant> = times.try_iter().collect();
     let is_old = !relay.seen(|it| it.target.starts_with("/v1.41/")).is_empty();
-    assert_eq!(times[2] - times[0] >= STOP * 2, is_old);
+    assert_eq!(times[2] - times[0] >= STOP, is_old);
 }
