@@ -112,7 +112,7 @@ impl Layout {
         let has_hosts = self.hosts > 0;
         let sets = [
             (programs::KUBERNETES, !self.clusters.is_empty()),
-            (programs::COMPOSE, has_hosts),
+            (programs::COMPOSE, has_hosts || self.extras),
             (programs::CADDY, has_hosts || self.extras),
             (programs::EXTRAS, self.extras),
             (programs::HELM_3, self.extras),

@@ -113,6 +113,10 @@ impl Lab {
             let servers = charts::Servers::read(&home)?.variables();
             variables.extend(servers.map(|(name, value)| (name, value.into())));
         }
+        // Reading a Compose file needs no engine, and without hosts there may be no `docker` at all.
+        if layout.extras && layout.hosts == 0 {
+            folders.push(programs::COMPOSE.folder()?);
+        }
         if layout.has_node() {
             variables.extend(node::variables(&home));
         }

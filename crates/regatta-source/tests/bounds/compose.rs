@@ -173,31 +173,36 @@ fn a_build_gets_no_key_cache_or_secret_from_outside() {
     }
 }
 
-#[test]
-fn a_build_sees_only_the_allowed_variables() {
-    const IMAGE: &str = "regatta-bounds-test";
-    std::env::var("REGATTA_LAB").expect("this needs a Docker host of the lab");
-    let arguments = format!("[{}, HOME, 'WORD=$WORD$HOME$$HOME']", ALLOWED.0);
-    let compose =
-        format!("services: {{web: {{image: {IMAGE}, build: {{context: ., args: {arguments}}}}}}}");
-    let recipe = format!(
-        "FROM scratch\nARG {0}\nARG HOME\nARG WORD\nLABEL seen=\"${0}|$HOME|$WORD\"",
-        ALLOWED.0
-    );
-    let checkout = Checkout::with(&[
-        PROJECT,
-        ("compose.yaml", &compose),
-        (".env", "WORD=own"),
-        ("Dockerfile", &recipe),
-        ("localtime", "-> OUT/token"),
-    ]);
-    checkout.composed().unwrap().build(false, &[]).unwrap();
+mod docker {
+    use super::*;
 
-    let docker = |words: &[&str]| Command::new("docker").args(words).output().unwrap().stdout;
-    let seen = docker(&["inspect", "--format={{.Config.Labels.seen}}", IMAGE]);
-    docker(&["image", "rm", IMAGE]);
-    assert_eq!(
-        String::from_utf8_lossy(&seen).trim(),
-        format!("{}||own$HOME", ALLOWED.1)
-    );
+    #[test]
+    fn a_build_sees_only_the_allowed_variables() {
+        const IMAGE: &str = "regatta-bounds-test";
+        std::env::var("REGATTA_LAB").expect("this needs a Docker host of the lab");
+        let arguments = format!("[{}, HOME, 'WORD=$WORD$HOME$$HOME']", ALLOWED.0);
+        let compose = format!(
+            "services: {{web: {{image: {IMAGE}, build: {{context: ., args: {arguments}}}}}}}"
+        );
+        let recipe = format!(
+            "FROM scratch\nARG {0}\nARG HOME\nARG WORD\nLABEL seen=\"${0}|$HOME|$WORD\"",
+            ALLOWED.0
+        );
+        let checkout = Checkout::with(&[
+            PROJECT,
+            ("compose.yaml", &compose),
+            (".env", "WORD=own"),
+            ("Dockerfile", &recipe),
+            ("localtime", "-> OUT/token"),
+        ]);
+        checkout.composed().unwrap().build(false, &[]).unwrap();
+
+        let docker = |words: &[&str]| Command::new("docker").args(words).output().unwrap().stdout;
+        let seen = docker(&["inspect", "--format={{.Config.Labels.seen}}", IMAGE]);
+        docker(&["image", "rm", IMAGE]);
+        assert_eq!(
+            String::from_utf8_lossy(&seen).trim(),
+            format!("{}||own$HOME", ALLOWED.1)
+        );
+    }
 }

@@ -3,7 +3,6 @@
 use std::fs;
 
 use super::Project;
-use crate::docker::site::Site;
 use crate::scene::run;
 
 /// `second` waits until the test puts the note `go`.
@@ -194,27 +193,6 @@ fn a_result_that_is_too_large_to_record_fails_its_step() {
 }
 
 #[test]
-fn docker_hosts_keep_runs_too_but_have_no_objects() {
-    let site = Site::shared();
-    let file = format!(
-        "name: NS
-targets: {{box: {{hosts: ['{}']}}}}
-workflows:
-  flow:
-    steps:
-      - {{name: ask, approve: {{}}}}
-      - {{name: look, needs: ask, read: {{apiVersion: v1, kind: Service, name: db}}}}",
-        site.urls[0]
-    );
-    site.scene.write("regatta.yaml", &file);
-    let regatta = |line| run(&mut site.scene.bare(line), "");
-    regatta("run flow --yes").exits(4);
-    regatta("approve").succeeds();
-    regatta("resume").exits(1).says("box is no cluster");
-    regatta("runs").succeeds().says("flow/1  failed");
-}
-
-#[test]
 fn a_run_is_found_after_targets_were_added_and_never_given_up_for_absent_unseen() {
     let project = Project::new(&APPROVED.replace("east", "env=prod"));
     let east = "east: {context: c2, labels: {env: prod}}";
@@ -261,4 +239,30 @@ fn a_failure_before_there_is_a_run_is_printed_as_a_run_without_steps() {
     }
     let listed = project.run("runs nope -o json").exits(2).json();
     assert_eq!(listed["runs"], serde_json::json!([]));
+}
+
+mod docker {
+    use super::*;
+    use crate::docker::site::Site;
+
+    #[test]
+    fn hosts_keep_runs_too_but_have_no_objects() {
+        let site = Site::shared();
+        let file = format!(
+            "name: NS
+targets: {{box: {{hosts: ['{}']}}}}
+workflows:
+  flow:
+    steps:
+      - {{name: ask, approve: {{}}}}
+      - {{name: look, needs: ask, read: {{apiVersion: v1, kind: Service, name: db}}}}",
+            site.urls[0]
+        );
+        site.scene.write("regatta.yaml", &file);
+        let regatta = |line| run(&mut site.scene.bare(line), "");
+        regatta("run flow --yes").exits(4);
+        regatta("approve").succeeds();
+        regatta("resume").exits(1).says("box is no cluster");
+        regatta("runs").succeeds().says("flow/1  failed");
+    }
 }
