@@ -40,7 +40,7 @@ struct State {
     rate: u8,
     /// Requests until the ordeal, counted from the first write.
     countdown: usize,
-    spares_reads: bool,
+    is_at_risk: fn(&Request) -> bool,
     has_written: bool,
     has_struck: bool,
     is_over: bool,
@@ -61,7 +61,7 @@ impl Weather {
             rate: *rng.choice(rates).unwrap(),
             countdown: rng.usize(..requests),
             rng: rng.fork(),
-            spares_reads: false,
+            is_at_risk: |_| true,
             has_written: false,
             has_struck: false,
             is_over: false,
@@ -74,7 +74,7 @@ impl Weather {
     }
 
     pub fn spare_reads(&self) {
-        self.state.lock().unwrap().spares_reads = true;
+        self.state.lock().unwrap().is_at_risk = Request::is_write;
     }
 
     pub fn fate_of(&self, request: &Request) -> Fate {
@@ -91,7 +91,7 @@ impl Weather {
             state.has_struck = state.countdown == 0;
             state.countdown = state.countdown.saturating_sub(1);
         }
-        if (state.spares_reads && !request.is_write()) || state.rng.u8(..100) >= state.rate {
+        if !(state.is_at_risk)(request) || state.rng.u8(..100) >= state.rate {
             return Fate::Pass;
         }
         let (what, fate) = small_fault(&mut state.rng, request);
