@@ -141,6 +141,8 @@ fn a_rollout_is_approved_rolled_back_paused_and_resumed() {
     browser.visit(&served, "app=shop");
     confirm(&approve());
     reaches("one one");
+    // A commit would interrupt the revision that the rollback is to return to.
+    served.settles_at("ready ready");
 
     served.push_level("one", "two");
     reaches("two one");
