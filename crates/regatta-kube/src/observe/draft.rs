@@ -76,7 +76,10 @@ impl Observer<'_> {
             .get(helm::RELEASE_NAME)
             .filter(|_| adopting && !self.inherited.contains(id))
         {
-            notes.push(format!("`helm uninstall {name}` would still delete it, until you delete the Secrets labelled owner=helm,name={name}"));
+            notes.push(format!(
+                "`helm uninstall {name}` would still delete it, \
+                 until you delete the Secrets labelled owner=helm,name={name}"
+            ));
         }
         let handover = Handover::new(&live.body, &live.metadata, &body, &parties);
         Ok(Draft {

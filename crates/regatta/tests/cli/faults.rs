@@ -172,13 +172,7 @@ fn a_webhook_that_says_no_is_asked_once_whatever_its_code() {
         let scene = Scene::on("c2");
         let relay = Relay::before(&scene);
         let denial = r#"admission webhook "policy.example.com" denied the request: not today"#;
-        relay.rule(move |request| {
-            if request.writes("configmaps") {
-                Fate::Refuse(code, denial.to_owned())
-            } else {
-                Fate::Pass
-            }
-        });
+        relay.refuse_writes("configmaps", code, denial);
         scene.source(&flags("info"));
         scene
             .regatta(&format!("apply app --yes {RELAYED}"))
@@ -307,7 +301,14 @@ fn a_webhook_that_allows_no_dry_run_is_answered_with_the_way_out() {
 #[test]
 fn a_warning_of_a_policy_is_shown_in_any_language() {
     let scene = Scene::on("c2");
-    let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "NS"}, "spec": spec});
+    let object = |kind, spec| {
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": kind,
+            "metadata": {"name": "NS"},
+            "spec": spec,
+        })
+    };
     let policy = json!({
         "matchConstraints": {
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "NS"}},

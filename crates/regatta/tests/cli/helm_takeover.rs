@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::hooks::{changes, chart, hook, install};
-use crate::relay::{Fate, RELAYED, Relay};
+use crate::relay::{RELAYED, Relay};
 use crate::scene::{Ran, Scene, run};
 use crate::stock::{config_map, deployment, documents, flags, secret};
 
@@ -133,13 +133,7 @@ fn a_takeover_that_stops_at_any_write_is_finished_by_its_saved_plan() {
         chart(&scene, &flags("second"));
         scene.regatta("plan app --out saved").succeeds();
         let relay = Relay::before(&scene);
-        relay.rule(move |request| {
-            if request.writes(write) {
-                Fate::Refuse(400, "not now".to_owned())
-            } else {
-                Fate::Pass
-            }
-        });
+        relay.refuse_writes(write, 400, "not now");
         scene
             .regatta(&format!("apply app --yes {RELAYED}"))
             .exits(1);

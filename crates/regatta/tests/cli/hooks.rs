@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::manifests::{BOATS, boat, claim};
-use crate::relay::{Fate, RELAYED, Relay};
+use crate::relay::{RELAYED, Relay};
 use crate::scene::{Ran, Scene, run};
 use crate::stock::{config_map, documents, flags};
 
@@ -184,13 +184,7 @@ fn a_failed_post_hook_runs_again_alone_before_anything_is_pruned() {
     );
     scene.regatta("plan app --out saved").succeeds();
     let relay = Relay::before(&scene);
-    relay.rule(|request| {
-        if request.writes("configmaps/after") {
-            Fate::Refuse(400, "not now".to_owned())
-        } else {
-            Fate::Pass
-        }
-    });
+    relay.refuse_writes("configmaps/after", 400, "not now");
     scene
         .regatta(&format!("apply app --yes {RELAYED}"))
         .exits(1)

@@ -112,6 +112,17 @@ impl Relay {
         *self.0.rule.lock().unwrap() = Box::new(rule);
     }
 
+    /// The rule that refuses every write to `plural`, and passes all else.
+    pub fn refuse_writes(&self, plural: &'static str, code: u16, message: &'static str) {
+        self.rule(move |request| {
+            if request.writes(plural) {
+                Fate::Refuse(code, message.to_owned())
+            } else {
+                Fate::Pass
+            }
+        });
+    }
+
     /// The requests so far that `matter`, as they came.
     pub fn seen(&self, matter: impl Fn(&Request) -> bool) -> Vec<Request> {
         let seen = self.0.seen.lock().unwrap();

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
 use crate::access::Access;
-use crate::relay::{Fate, RELAYED, Relay};
+use crate::relay::{RELAYED, Relay};
 use crate::scene::{Ran, Scene, run};
 use crate::stock::{deployment, documents, flags, many_flags, secret};
 
@@ -109,13 +109,7 @@ fn a_plan_that_failed_halfway_is_resumed() {
     let scene = Scene::new();
     scene.apply(&many_flags(2, "debug"));
     save(&scene, &many_flags(3, "info"));
-    Relay::before(&scene).rule(|request| {
-        if request.writes("configmaps/flags-1") {
-            Fate::Refuse(400, "not now".to_owned())
-        } else {
-            Fate::Pass
-        }
-    });
+    Relay::before(&scene).refuse_writes("configmaps/flags-1", 400, "not now");
     apply(&scene, RELAYED)
         .exits(1)
         .says("1 created · 1 updated · 1 not made");

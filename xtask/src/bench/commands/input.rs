@@ -64,7 +64,10 @@ impl Input {
         let api = lab.api("c1")?;
         api.create_namespace(NAME)?;
         for number in (0..self.size).filter(|_| self.shape == Shape::Crowd) {
-            let object = json!({"metadata": {"name": format!("other-{number}")}, "data": {"key": "dmFsdWVz".repeat(100)}});
+            let object = json!({
+                "metadata": {"name": format!("other-{number}")},
+                "data": {"key": "dmFsdWVz".repeat(100)},
+            });
             let plural = ["configmaps", "secrets"][number % 2];
             api.create(&format!("/api/v1/namespaces/{NAME}/{plural}"), &object)?;
         }
@@ -197,7 +200,8 @@ data:
 {{ end }}"#;
 
 fn dashboard(number: usize) -> String {
-    let panel = |at: usize| json!({"id": at, "title": format!("Panel {at}"), "query": format!("sum(rate(requests_total{{board='{number}'}}[5m]))")});
+    let query = format!("sum(rate(requests_total{{board='{number}'}}[5m]))");
+    let panel = |at: usize| json!({"id": at, "title": format!("Panel {at}"), "query": query});
     // A panel takes about 110 bytes.
     format!(
         "{:#}",
@@ -219,6 +223,7 @@ fn custom_kind(number: usize) -> (String, String) {
         )
     };
     let spec = json!({"type": "object", "properties": (0..40).map(field).collect::<Map<_, _>>()});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -227,10 +232,15 @@ fn custom_kind(number: usize) -> (String, String) {
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}}],
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
         },
     });
-    let object = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": "one", "namespace": NAME}, "spec": {"field0": "value"}});
+    let object = json!({
+        "apiVersion": format!("{group}/v1"),
+        "kind": kind,
+        "metadata": {"name": "one", "namespace": NAME},
+        "spec": {"field0": "value"},
+    });
     (format!("---\n{definition}\n"), format!("---\n{object}\n"))
 }
 

@@ -95,13 +95,7 @@ fn a_miscounted_network_is_left_with_a_warning_and_one_in_use_is_an_error() {
     site.docker("rm --force NS-guest").succeeds();
     ran.exits(1).says("remove the containers that still use it");
 
-    relay.rule(|request| {
-        if request.writes("networks") {
-            Fate::Refuse(403, "network has active endpoints".to_owned())
-        } else {
-            Fate::Pass
-        }
-    });
+    relay.refuse_writes("networks", 403, "network has active endpoints");
     site.regatta("destroy --yes").succeeds().says(&format!(
         "warning: h1: the empty network {}_default stays",
         site.app()
@@ -111,7 +105,8 @@ fn a_miscounted_network_is_left_with_a_warning_and_one_in_use_is_an_error() {
 #[test]
 fn a_stop_that_arrives_without_a_reply_signals_only_once_and_a_lost_one_is_made_up_for() {
     let (site, relay) = relayed();
-    let script = "trap \"echo TERM >>/data/signals; (sleep 2; kill -USR1 1) &\" TERM; trap \"exit 0\" USR1; while :; do sleep 0.1; done";
+    let script = "trap \"echo TERM >>/data/signals; (sleep 2; kill -USR1 1) &\" TERM; \
+        trap \"exit 0\" USR1; while :; do sleep 0.1; done";
     let release = |tag| {
         let keys = format!(
             "command: [sh, -c, '{script}'], stop_grace_period: 8s, volumes: ['data:/data']"

@@ -148,7 +148,8 @@ fn a_pause_outlasts_the_run_that_holds_the_lock() {
 #[test]
 fn a_label_that_gives_a_target_other_objects_needs_an_approval_too() {
     let fleet = Fleet::on("c1", "1");
-    let apps = "shop: APP + overrides: [{where: beta, patches: [{target: {kind: ConfigMap}, patch: [{op: add, path: /data/level, value: beta}]}]}]}";
+    let apps = "shop: APP + overrides: [{where: beta, patches: [{target: {kind: ConfigMap}, \
+        patch: [{op: add, path: /data/level, value: beta}]}]}]}";
     fleet.describe(2, apps, GATED);
     fleet.run("approve --wave rest").succeeds();
     fleet.ship("");

@@ -2,7 +2,7 @@
 
 use super::{BAD, Fleet, words};
 use crate::access::{Access, ClosedPort};
-use crate::relay::{Fate, RELAYED, Relay};
+use crate::relay::{RELAYED, Relay};
 
 #[test]
 fn without_waves_one_target_goes_first_and_a_failure_there_stops_the_rest() {
@@ -44,13 +44,7 @@ fn running_a_bad_release_again_gets_it_no_further() {
 fn once_a_target_that_failed_has_recovered_the_same_run_goes_on_with_its_wave() {
     let fleet = Fleet::new(3, "rollout: {waves: [{name: all}]}");
     let relay = Relay::before(&fleet);
-    relay.rule(|request| {
-        if request.writes("deployments") {
-            Fate::Refuse(403, "not today".to_owned())
-        } else {
-            Fate::Pass
-        }
-    });
+    relay.refuse_writes("deployments", 403, "not today");
     fleet
         .run(&format!("apply --yes --target t2 {RELAYED}"))
         .exits(1);

@@ -76,13 +76,9 @@ impl Pair {
 
     /// Goes to the level `two`, which the first keeps trying to write under a release's lock.
     fn stall_the_first(&self) {
-        self.first.relay.rule(|request| {
-            if request.writes("configmaps") {
-                Fate::Refuse(503, "try again".to_owned())
-            } else {
-                Fate::Pass
-            }
-        });
+        self.first
+            .relay
+            .refuse_writes("configmaps", 503, "try again");
         self.fleet.edit("level: one", "level: two");
         until("it is trying to write", || {
             !self.first.delivered("two").is_empty()
